@@ -1,0 +1,105 @@
+"""The stochastic half of the model interface: what SGD asks of a model.
+
+SGD moves many candidate models at once. It holds them in one float32 array, called the *lanes*, whose
+layout is the model's own choice: interleaved by feature where candidates fit in a vector register, one
+after another where they do not. A candidate may carry more than its weights, such as a running average
+or sums of squared gradients. All of it is inherited by children, and averaged between workers.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import glade
+
+
+@dataclass(frozen=True)
+class Moves:
+    """How each candidate moves on one chunk."""
+
+    steps: np.ndarray  # float32 [candidates]; 0 marks a dropped candidate, which needs no work
+    batch_sizes: np.ndarray  # int64 [candidates]; a batch moves by step * the sum of its rows' gradients
+    lock: np.ndarray  # for `acquire` and `release` around each update; empty unless parallel="lock"
+    rows_before: int  # rows that this worker has trained on in this pass, before this chunk
+    writers: int  # workers that write these same lanes; 1 under parallel="merge"
+
+
+class StochasticModel(ABC):
+    """A model that SGD can train. It is sent to every worker, so it holds no table."""
+
+    #: A first guess at the step, around which the search starts.
+    step: float = 0.01
+    #: Rows per update where the user names none.
+    batch_size: int = 1
+    #: The axis of the lanes that counts candidates.
+    lane_axis: int = 0
+    #: s, where the user leaves it to "auto" and memory allows.
+    candidates: int = 4
+    #: For a model whose candidates each cost a whole pass. With candidates="auto", steps are then tried
+    #: on samples of this many rows, and one lineage goes on from the best, by `decayed` steps.
+    trial_rows: int | None = None
+
+    @abstractmethod
+    def inputs(self) -> dict[str, Any]:
+        """The columns that `update` and `score` read, as `glade.GLA.inputs` names them."""
+
+    @abstractmethod
+    def update(self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves) -> np.ndarray | None:
+        """Move every candidate in place, over the chunk's rows in the order that `chunk.seed` draws.
+
+        The penalty is applied here too, so that a whole pass applies it once. A model may return each
+        candidate's progressive loss, the sum of the rows' losses just before their updates; one
+        lineage is then followed without scoring a frozen copy.
+        """
+
+    @abstractmethod
+    def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
+        """Each frozen candidate's loss summed over the chunk, as float64 [candidates].
+
+        Entries where the bool array `active` is False are ignored. Candidates are ranked by this plus
+        `penalties`, so a model that scores held-out rows alone returns penalties of zero.
+        """
+
+    @abstractmethod
+    def penalties(self, lanes: np.ndarray, count: int) -> np.ndarray:
+        """The penalty of each of the first `count` candidates."""
+
+    def calibrated(self, run: Any, weights: np.ndarray) -> Generator[glade.Pass, Any, StochasticModel]:
+        """The model to train with. It may first read a sample, to learn a preconditioner."""
+        yield from ()
+        return self
+
+    def decayed(self, step: float, passes: int) -> float:
+        """The step of a single lineage that began with `step`, once it has made `passes` passes."""
+        return step / (1 + passes)
+
+    def pack(self, weights: np.ndarray) -> np.ndarray:
+        """Lanes that hold one candidate, from a flat parameter vector."""
+        return np.expand_dims(weights.astype(np.float32), self.lane_axis)
+
+    def unpack(self, lanes: np.ndarray, candidate: int) -> np.ndarray:
+        """One candidate's flat parameter vector."""
+        return lanes.take(candidate, axis=self.lane_axis).ravel().astype(np.float64)
+
+    def select(self, lanes: np.ndarray, candidates: Sequence[int] | np.ndarray) -> np.ndarray:
+        """New lanes that hold copies of the given candidates, which may repeat."""
+        return lanes.take(candidates, axis=self.lane_axis)
+
+    def lane_bytes(self, parameters: int, count: int) -> int:
+        """The size of lanes that hold `count` candidates with `parameters` weights each."""
+        return 4 * parameters * count
+
+    def update_and_score(
+        self,
+        lanes: np.ndarray,
+        chunk: glade.Chunk,
+        moves: Moves,
+        frozen: Sequence[tuple[np.ndarray, np.ndarray]],
+    ) -> tuple[np.ndarray | None, list[np.ndarray]]:
+        """`update`, and `score` for each (lanes, active) pair. Override it to prepare the rows only once."""
+        return self.update(lanes, chunk, moves), [self.score(held, chunk, active) for held, active in frozen]
