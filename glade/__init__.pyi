@@ -4,3 +4,12 @@ from .errors import unknown_name as unknown_name
 from .atomic import atomic_write as atomic_write
 from .model import Model as Model
 from .model import load_model as load_model
+from .authoring.jit import jit as jit
+from .authoring.jit import read_only as read_only
+from .storage.columns import Column as Column
+from .storage.columns import DenseColumn as DenseColumn
+from .storage.columns import ScalarColumn as ScalarColumn
+from .storage.columns import SequenceColumn as SequenceColumn
+from .storage.columns import SparseColumn as SparseColumn
+from .storage.importing import as_table as as_table
+from .storage.table import Table as Table

@@ -1,0 +1,1 @@
+"""Tables: their columns, their format on disk, and the readers that fill them."""

@@ -1,0 +1,111 @@
+"""Arrow arrays as columns, sharing their memory where the layouts agree."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from ..errors import InputError
+from .columns import Column, DenseColumn, ScalarColumn, SequenceColumn, as_floats, offsets_from_lengths
+from .dictionary import Dictionary
+
+_ARROW_TYPES = {
+    "int": "int64",
+    "float": "float64",
+    "bool": "bool",
+    "date": "date32",
+    "timestamp": "timestamp[us]",
+    "text": "large_string",
+}
+
+
+def column_from_arrow(name: str, array: Any) -> Column:
+    if isinstance(array, pa.ChunkedArray):
+        if _is_text(array.type):
+            return _text_column(name, array)
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind = array.type
+    if types.is_fixed_size_list(kind) and _is_number(kind.value_type):
+        if array.null_count:
+            raise InputError(f"column {name!r} has missing vectors")
+        values = array.flatten().to_numpy(zero_copy_only=False).reshape(len(array), kind.list_size)
+        return DenseColumn(name, as_floats(values))
+    if types.is_list(kind) or types.is_large_list(kind):
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        return SequenceColumn(name, offsets_from_lengths(lengths), _scalar_column(name, array.flatten()))
+    return _scalar_column(name, array)
+
+
+def arrow_from_objects(name: str, values: Any) -> Any:
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        raise InputError(f"column {name!r} does not hold values of one type: {error}") from None
+
+
+def cast_column(column: ScalarColumn, type_name: str) -> Column:
+    try:
+        return column_from_arrow(column.name, column.to_arrow().cast(_ARROW_TYPES[type_name]))
+    except pa.ArrowException as error:
+        raise InputError(f"column {column.name!r} cannot be read as {type_name}: {error}") from None
+
+
+def _is_text(kind: Any) -> bool:
+    return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+
+
+def _is_number(kind: Any) -> bool:
+    return types.is_integer(kind) or types.is_floating(kind)
+
+
+def _scalar_column(name: str, array: Any) -> ScalarColumn:
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _scalar_column(name, pa.array([None if v is None else str(v) for v in array.to_pylist()]))
+    if types.is_nested(kind):
+        raise InputError(f"column {name!r} is nested ({kind}), which is not supported")
+    if types.is_dictionary(kind):
+        if _is_text(kind.value_type):
+            return _category_column(name, array)
+        return _scalar_column(name, array.dictionary_decode())
+    if types.is_integer(kind) or types.is_boolean(kind):
+        valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
+        filled = array.fill_null(False if types.is_boolean(kind) else 0) if array.null_count else array
+        return ScalarColumn(name, filled.to_numpy(zero_copy_only=False), valid)
+    if types.is_decimal(kind):
+        # Through text, because Arrow's direct cast is not correctly rounded.
+        array = array.cast("large_string").cast("float64")
+    elif types.is_null(kind):
+        array = array.cast("float64")
+    elif types.is_duration(kind):
+        return ScalarColumn(name, array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    elif types.is_date(kind) or types.is_timestamp(kind):
+        unit = "datetime64[D]" if types.is_date(kind) else "datetime64[us]"
+        return ScalarColumn(name, array.to_numpy(zero_copy_only=False).astype(unit, copy=False))
+    elif not types.is_floating(kind):
+        return _text_column(name, pa.chunked_array([array]))
+    return ScalarColumn(name, as_floats(array.to_numpy(zero_copy_only=False)))
+
+
+def _text_column(name: str, chunks: Any) -> ScalarColumn:
+    try:
+        encoded = chunks.cast("large_string").dictionary_encode().combine_chunks()
+    except pa.ArrowException as error:
+        raise InputError(f"column {name!r} ({chunks.type}) cannot be read as text: {error}") from None
+    return ScalarColumn(name, _codes(encoded.indices), dictionary=Dictionary.from_arrow(encoded.dictionary))
+
+
+def _category_column(name: str, array: Any) -> ScalarColumn:
+    # Arrow lets a dictionary hold repeats and nulls, so its own entries are encoded in turn.
+    entries = _text_column(name, pa.chunked_array([array.dictionary]))
+    codes = _codes(array.indices)
+    if len(entries.dictionary) < len(entries):
+        codes = np.append(entries.values, np.int32(-1))[codes]
+    return ScalarColumn(name, codes, dictionary=entries.dictionary)
+
+
+def _codes(indices: Any) -> np.ndarray:
+    indices = indices.cast("int32")
+    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
