@@ -1,0 +1,189 @@
+"""A recipe applied to one table: the features' statistics, and their rows."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import glade
+from glas.features.checks import refuse_infinite, refuse_other_kind
+from glas.features.packer import Block, Matrix, Packer, Piece
+from glas.features.recipe import NO_FEATURE, Encoding, Recipe, moments
+
+__all__ = ["Features", "Matrix"]
+
+# A matrix is read where it lies unless a mean is this many deviations from zero, by the size of its floats.
+FAR_OFF_CENTRE = {4: 32.0, 8: 1e5}
+# Variances outside this range would overflow or vanish in float32 sums of squares.
+FLOAT32_VARIANCES = (1e-24, 1e24)
+
+
+class Features:
+    """The rows of a table as finite numbers: `x - shift`, where x is in the user's units.
+
+    `mean`, `variance` and `nonzeros` describe each feature as `rows` delivers it. `missing` and `unknown`
+    count, by column, the values that were filled in, and the categories and indices that the recipe lacks.
+    """
+
+    def __init__(
+        self, recipe: Recipe, table: glade.Table, *, dtype: DTypeLike = np.float32, centre: bool = True
+    ) -> None:
+        self.recipe, self.columns, self.width = recipe, recipe.columns, recipe.width
+        self.missing: dict[str, int] = {}
+        self.unknown: dict[str, int] = {}
+        columns: list[Any] = [table[name] for name in self.columns]
+        for encoding, column in zip(recipe.encodings, columns, strict=True):
+            refuse_other_kind(encoding, column)
+            refuse_infinite(table, column)
+            if column.stats.missing:
+                self.missing[column.name] = int(column.stats.missing)
+        self.is_sparse = any(e.is_text for e in recipe.encodings) or any(
+            isinstance(column, glade.SparseColumn) for column in columns
+        )
+        self.in_place = len(columns) == 1 and _can_stay(recipe.encodings[0], columns[0], centre)
+        self._blocks: list[Block] = []
+        statistics = [
+            self._add(encoding, column, start, table.rows, centre and not self.in_place)
+            for encoding, column, start in zip(recipe.encodings, columns, recipe.starts, strict=False)
+        ]
+        self.mean, self.variance, self.nonzeros = (
+            parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in zip(*statistics, strict=True)
+        )
+        self.dtype = columns[0].values.dtype if self.in_place else self._packed_type(dtype, centre)
+        self._packers: weakref.WeakKeyDictionary[glade.Table, Packer] = weakref.WeakKeyDictionary()
+
+    @classmethod
+    def fit(
+        cls,
+        table: glade.Table,
+        names: Sequence[str],
+        *,
+        hash_buckets: int | None = None,
+        dtype: DTypeLike = np.float32,
+        centre: bool = True,
+    ) -> Self:
+        """Learn the recipe from `table`. Packed rows have the type `dtype`, if it can hold them."""
+        for name in names:
+            refuse_infinite(table, table[name])
+        return cls(Recipe.fit(table, list(names), hash_buckets), table, dtype=dtype, centre=centre)
+
+    @property
+    def names(self) -> list[str]:
+        return self.recipe.names()
+
+    @property
+    def shift(self) -> np.ndarray:
+        shift = np.zeros(self.width)
+        for block in self._blocks:
+            if block.shift is not None:
+                shift[block.start : block.start + block.width] = block.shift
+        return shift
+
+    def rows(self, chunk: glade.Chunk) -> Iterator[Piece]:
+        """The chunk as `(matrix, ranges, offset)` pieces. A piece is valid only until the next is made."""
+        if self.in_place:
+            column: Any = chunk.table[self.columns[0]]
+            values = glade.read_only(column.values)
+            if self.is_sparse:
+                yield (
+                    (glade.read_only(column.offsets), glade.read_only(column.indices), values),
+                    chunk.ranges,
+                    0,
+                )
+            else:
+                yield values, chunk.ranges, 0
+            return
+        packer = self._packers.get(chunk.table)
+        if packer is None:
+            packer = self._packers[chunk.table] = Packer(self._blocks, chunk.table, self.dtype)
+        yield from packer.pieces(chunk.ranges)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_packers"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _packers=weakref.WeakKeyDictionary())
+
+    def _add(
+        self, encoding: Encoding, column: Any, start: int, rows: int, centre: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Plan one column's block, and return its features' means, variances and numbers of non-zeros."""
+        place = (column.name, start, encoding.width)
+        stats = column.stats
+        if encoding.is_text:
+            slots = encoding.slots(column.dictionary)
+            self._blocks.append(Block(*place, slots=slots))
+            known = slots != NO_FEATURE
+            counts = np.append(stats.counts, stats.missing)
+            self._count_unknown(column, counts[:-1][~known[:-1]].sum())
+            nonzeros = np.bincount(slots[known], counts[known], encoding.width).astype(np.float64)
+            share = nonzeros / max(rows, 1)
+            return share, share * (1 - share), nonzeros
+        if isinstance(column, glade.SparseColumn):
+            move = _index_move(encoding, column)
+            self._blocks.append(Block(*place, move=move))
+            mean, variance, nonzeros = (
+                _moved(values, move, encoding.width)
+                for values in (stats.mean, stats.variance, stats.nonzeros)
+            )
+            self._count_unknown(column, stats.nonzeros.sum() - nonzeros.sum())
+            return mean, variance, nonzeros
+        mean, variance = moments(column)
+        shift = mean if centre else np.zeros_like(mean)
+        fill = encoding.fill if len(encoding.fill) else np.zeros_like(mean)
+        self._blocks.append(Block(*place, shift=shift, fill=fill - shift))
+        if isinstance(column, glade.DenseColumn):
+            return (
+                mean - shift,
+                variance,
+                stats.nonzeros if self.in_place else np.full(len(mean), float(rows)),
+            )
+        return mean - shift, variance * (1 - stats.missing / max(rows, 1)), np.full(1, float(rows))
+
+    def _count_unknown(self, column: Any, count: float) -> None:
+        if count:
+            self.unknown[column.name] = int(count)
+
+    def _packed_type(self, wanted: DTypeLike, centre: bool) -> np.dtype:
+        smallest, largest = FLOAT32_VARIANCES
+        varying = self.variance[self.variance > 0]
+        is_extreme = len(varying) and (varying.min() < smallest or varying.max() > largest)
+        needs_digits = not centre and _is_far_off_centre(self.mean, self.variance, 4)
+        return np.dtype(np.float64 if is_extreme or needs_digits else wanted)
+
+
+def _can_stay(encoding: Encoding, column: Any, centre: bool) -> bool:
+    """Whether kernels can read the column's own arrays."""
+    if encoding.kind != "vector" or column.stats.missing:
+        return False
+    if isinstance(column, glade.SparseColumn):
+        return _index_move(encoding, column) == 0 and column.width <= encoding.width
+    stats, values = column.stats, column.values
+    return values.flags.c_contiguous and not (
+        centre and _is_far_off_centre(stats.mean, stats.variance, values.itemsize)
+    )
+
+
+def _is_far_off_centre(mean: np.ndarray, variance: np.ndarray, float_size: int) -> bool:
+    return bool(((np.abs(mean) > FAR_OFF_CENTRE[float_size] * np.sqrt(variance)) & (variance > 0)).any())
+
+
+def _index_move(encoding: Encoding, column: glade.SparseColumn) -> int:
+    """Indices in LIBSVM files mean the same whatever a file counts from. Matrices go by position."""
+    if encoding.index_base is None or column.index_base is None:
+        return 0
+    return column.index_base - encoding.index_base
+
+
+def _moved(values: np.ndarray, move: int, width: int) -> np.ndarray:
+    """`values` with each slot moved up by `move`, cut or padded to `width`."""
+    if move == 0 and len(values) == width:
+        return values
+    moved = np.zeros(width)
+    kept = values[max(-move, 0) : max(width - move, 0)]
+    moved[max(move, 0) : max(move, 0) + len(kept)] = kept
+    return moved
