@@ -14,21 +14,22 @@ SEARCH_BLOCK = 1 << 20
 
 
 def refuse_other_kind(encoding: Encoding, column: Any) -> None:
-    if encoding.kind == "vector":
-        wanted = f"vectors of {encoding.width} numbers"
-        fits = isinstance(column, glade.SparseColumn) or (
-            isinstance(column, glade.DenseColumn) and column.width == encoding.width
-        )
-    else:
-        wanted = "text" if encoding.is_text else "dates" if encoding.kind == "time" else "numbers"
-        fits = _contents(column) == wanted
-    if not fits:
+    # A sparse column is only as wide as its highest index, so any width will do.
+    fits = encoding.kind == "vector" and isinstance(column, glade.SparseColumn)
+    if not fits and contents(column) != wanted_contents(encoding):
         raise glade.InputError(
-            f"column {column.name!r} holds {_contents(column)}, but the model was trained on {wanted}"
+            f"column {column.name!r} holds {contents(column)}, "
+            f"but the model was trained on {wanted_contents(encoding)}"
         )
 
 
-def _contents(column: Any) -> str:
+def wanted_contents(encoding: Encoding) -> str:
+    if encoding.kind == "vector":
+        return f"vectors of {encoding.width} numbers"
+    return "text" if encoding.is_text else "dates" if encoding.kind == "time" else "numbers"
+
+
+def contents(column: Any) -> str:
     if isinstance(column, glade.ScalarColumn):
         return "text" if column.type == "text" else "dates" if is_time(column) else "numbers"
     return "sequences" if isinstance(column, glade.SequenceColumn) else f"vectors of {column.width} numbers"
@@ -38,7 +39,7 @@ def refuse_infinite(table: glade.Table, column: Any) -> None:
     if isinstance(column, glade.SequenceColumn) or column.values.dtype.kind != "f":
         return
     stats = column.stats
-    if np.isinf(np.array([stats.minimum, stats.maximum], np.float64)).any():
+    if any(np.isinf(np.asarray(extreme, np.float64)).any() for extreme in (stats.minimum, stats.maximum)):
         raise glade.InputError(f"{first_place(table, column, np.isinf)}: the value is infinite")
 
 

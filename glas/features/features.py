@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -11,10 +12,10 @@ from numpy.typing import DTypeLike
 
 import glade
 from glas.features.checks import refuse_infinite, refuse_other_kind
-from glas.features.packer import Block, Matrix, Packer, Piece
+from glas.features.packer import Block, Packer, Piece
 from glas.features.recipe import NO_FEATURE, Encoding, Recipe, moments
 
-__all__ = ["Features", "Matrix"]
+log = logging.getLogger("glade")
 
 # A matrix is read where it lies unless a mean is this many deviations from zero, by the size of its floats.
 FAR_OFF_CENTRE = {4: 32.0, 8: 1e5}
@@ -101,6 +102,16 @@ class Features:
         if packer is None:
             packer = self._packers[chunk.table] = Packer(self._blocks, chunk.table, self.dtype)
         yield from packer.pieces(chunk.ranges)
+
+    def log_gaps(self) -> None:
+        for what, counts in (
+            ("missing values were filled in", self.missing),
+            ("categories or indices that training never saw were ignored", self.unknown),
+        ):
+            if counts:
+                most = sorted(counts, key=counts.__getitem__, reverse=True)
+                listed = ", ".join(f"{counts[name]:,} in {name!r}" for name in most[:5])
+                log.warning("%s: %s%s", what, listed, ", ..." if len(most) > 5 else "")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_packers"}

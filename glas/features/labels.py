@@ -1,160 +1,55 @@
-"""Reading a label column: which values it holds, how much each weighs, and what the user calls them."""
+"""A classifier's classes, in the user's terms."""
 
 from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
 import glade
-from glas.features.checks import first_place, refuse_infinite, row_place
-from glas.features.recipe import is_time
 
-MOST_CLASSES = 10_000
+NAMED_IN_ERRORS = 10
 
 
-class Census(NamedTuple):
-    """The distinct stored labels with their total weights, or the moments of a value to regress on."""
+@dataclass(frozen=True)
+class Labels:
+    classes: list[Any]  # sorted; negative then positive, where there are two
+    rest: list[Any] | None = None  # the labels that make up the negative class, where it has several
 
-    keys: np.ndarray
-    totals: np.ndarray
-    mean: float = 0.0
-    variance: float = 0.0
+    @classmethod
+    def fit(cls, found: list[Any], positive: Any) -> Self:
+        found = sorted(found)
+        if positive is None:
+            return cls(found)
+        chosen = found.pop(_position(positive, found))
+        return cls([*found, chosen]) if len(found) < 2 else cls([f"not {chosen}", chosen], found)
 
-
-def gather(chunk: glade.Chunk, name: str) -> np.ndarray:
-    """A scalar column's stored values (codes, for text) as float64, in the chunk's order."""
-    column: Any = chunk.table[name]
-    values = np.empty(len(chunk))
-    _gather(glade.read_only(column.values), glade.read_only(chunk.ranges), values)
-    return values
-
-
-@glade.jit
-def _gather(values: np.ndarray, ranges: np.ndarray, out: np.ndarray) -> None:
-    done = 0
-    for r in range(len(ranges)):
-        source, target = values[ranges[r, 0] : ranges[r, 1]], out[done:]
-        for i in range(len(source)):
-            target[i] = source[i]
-        done += len(source)
-
-
-def checked_columns(table: glade.Table, label: str, weight: str | None, regression: bool) -> Any:
-    """The label column, once it and the weights are known to be usable."""
-    column = _complete_column(table, label, "label", text=not regression)
-    if weight is not None:
-        weights = _complete_column(table, weight, "weight", text=False)
-        if weights.stats.minimum < 0:
-            raise glade.InputError(f"{first_place(table, weights, np.signbit)}: the weight is negative")
-    return column
-
-
-def _complete_column(table: glade.Table, name: str, role: str, text: bool) -> Any:
-    column: Any = table[name]
-    if table.rows == 0:
-        raise glade.InputError("the data has no rows")
-    if not isinstance(column, glade.ScalarColumn) or is_time(column) or (column.type == "text" and not text):
-        raise glade.InputError(f"the {role} column {name!r} must hold {'text or ' * text}single numbers")
-    if column.stats.missing:
-        missing = column.missing()
-        place = row_place(table, name, int(missing.argmax())) if missing is not None else f"column {name!r}"
-        raise glade.InputError(f"{place}: the {role} is missing ({column.stats.missing:,} in all)")
-    refuse_infinite(table, column)
-    return column
-
-
-def census_from_statistics(
-    table: glade.Table, label: str, weight: str | None, regression: bool
-) -> Census | None:
-    """The census, where the stored statistics settle it without a pass."""
-    column = checked_columns(table, label, weight, regression)
-    stats, rows = column.stats, float(table.rows)
-    if weight is not None:
-        return None
-    if regression:
-        return Census(np.empty(0), np.array([rows]), float(stats.mean), float(stats.variance))
-    if column.type == "text":
-        codes = np.flatnonzero(stats.counts)
-        _refuse_many(label, len(codes))
-        return Census(codes.astype(np.float64), stats.counts[codes].astype(np.float64))
-    low, high = float(stats.minimum), float(stats.maximum)
-    if low == high:
-        return Census(np.array([low]), np.array([rows]))
-    # The variance reaches (mean - low) (high - mean) only when every value is one of those two.
-    shortfall = rows * abs((stats.mean - low) * (high - stats.mean) - stats.variance)
-    if shortfall < 1e-3 and max(-low, high) <= 16:
-        highs = round(rows * (stats.mean - low) / (high - low))
-        return Census(np.array([low, high]), np.array([rows - highs, highs]))
-    return None
-
-
-@dataclass
-class LabelCensus(glade.GLA):
-    """The census by a pass over the label and weight columns."""
-
-    label: str
-    weight: str | None
-    regression: bool
-
-    def inputs(self) -> dict[str, Any]:
-        return {name: glade.Stored(name) for name in (self.label, self.weight) if name is not None}
-
-    def init(self) -> dict[str, Any]:
-        return {"census": Census(np.empty(0), np.zeros(int(self.regression)))}
-
-    def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
-        y = gather(chunk, self.label)
-        weights = None if self.weight is None else gather(chunk, self.weight)
-        if not self.regression:
-            state.census = self._joined(state.census, self._tally(y, weights))
-        elif weights is not None and (total := weights.sum()) > 0:
-            mean = weights @ y / total
-            part = Census(np.empty(0), np.array([total]), mean, weights @ (y - mean) ** 2 / total)
-            state.census = self._joined(state.census, part)
-
-    def merge(self, state: Any, other: Any) -> None:
-        state.census = self._joined(state.census, other.census)
-
-    def terminate(self, state: Any) -> Census:
-        census = state.census
-        if len(census.keys) > 2 and (census.keys % 1).any():
-            raise _not_classes(self.label, "fractions")
-        return census
-
-    def _tally(self, y: np.ndarray, weights: np.ndarray | None) -> Census:
-        low = y.min()
-        if y.max() - low < MOST_CLASSES and np.array_equal(steps := (y - low).astype(np.int64), y - low):
-            present = np.flatnonzero(counts := np.bincount(steps))
-            return Census(
-                low + present, (counts if weights is None else np.bincount(steps, weights))[present]
+    def positions(self, found: list[Any], column: str) -> np.ndarray:
+        """The class of each of the labels that a column holds."""
+        known = {label: position for position, label in enumerate(self.classes)}
+        if self.rest is not None:
+            known = dict.fromkeys(self.rest, 0) | {self.classes[1]: 1}
+        positions = [_find(label, known) for label in found]
+        unknown = [label for label, position in zip(found, positions, strict=True) if position is None]
+        if unknown:
+            raise glade.InputError(
+                f"column {column!r} holds labels that the model was not trained on: {_listed(unknown)}; "
+                f"it knows {_listed(list(known))}"
             )
-        keys, positions = np.unique(y, return_inverse=True)
-        return Census(keys, np.bincount(positions, weights))
+        return np.array(positions)
 
-    def _joined(self, a: Census, b: Census) -> Census:
-        if not self.regression:
-            keys, positions = np.unique(np.concatenate([a.keys, b.keys]), return_inverse=True)
-            _refuse_many(self.label, len(keys))
-            return Census(keys, np.bincount(positions, np.concatenate([a.totals, b.totals])))
-        if not b.totals[0]:
-            return a
-        share, gap = b.totals[0] / (a.totals[0] + b.totals[0]), b.mean - a.mean
-        variance = (1 - share) * (a.variance + share * gap**2) + share * b.variance
-        return Census(a.keys, a.totals + b.totals, a.mean + share * gap, variance)
-
-
-def _refuse_many(label: str, classes: int) -> None:
-    if classes > MOST_CLASSES:
-        raise _not_classes(label, f"more than {MOST_CLASSES:,} distinct values")
-
-
-def _not_classes(label: str, what: str) -> glade.InputError:
-    return glade.InputError(
-        f"the label column {label!r} holds {what}, which are not classes; to predict a number, use least_squares"
-    )
+    def weights(self, class_weight: str | dict[Any, float] | None, totals: np.ndarray) -> np.ndarray | None:
+        """What each class's rows are weighted by."""
+        if class_weight is None:
+            return None
+        if isinstance(class_weight, str):  # "balanced": every class gets an equal share of the total weight
+            return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        factors = np.ones(len(self.classes))
+        for label, factor in class_weight.items():
+            factors[_position(label, self.classes)] = factor
+        return factors
 
 
 def name_of(column: Any, key: float) -> Any:
@@ -164,17 +59,22 @@ def name_of(column: Any, key: float) -> Any:
     return bool(key) if column.type == "bool" else int(key) if key.is_integer() else key
 
 
-def find(label: Any, labels: list[Any]) -> int | None:
-    """The position of a label. A config or a file may give the number 2 as "2", and the text "2" as 2."""
+def _find(label: Any, known: dict[Any, int]) -> int | None:
+    """A config or a file may give the number 2 as "2", and the text "2" as 2."""
     spellings = [label, str(label), str(label).lower()] if isinstance(label, bool) else [label, str(label)]
     if isinstance(label, str):
         with contextlib.suppress(ValueError):
             spellings.append(float({"true": "1", "false": "0"}.get(label.lower(), label)))
-    return next((labels.index(spelling) for spelling in spellings if spelling in labels), None)
+    return next((known[spelling] for spelling in spellings if spelling in known), None)
 
 
-def position_of(label: Any, labels: list[Any]) -> int:
-    position = find(label, labels)
+def _position(label: Any, labels: list[Any]) -> int:
+    position = _find(label, {known: position for position, known in enumerate(labels)})
     if position is None:
         raise glade.unknown_name("class", str(label), map(str, labels))
     return position
+
+
+def _listed(labels: list[Any]) -> str:
+    more = len(labels) - NAMED_IN_ERRORS
+    return ", ".join(map(repr, labels[:NAMED_IN_ERRORS])) + (f" and {more:,} more" if more > 0 else "")

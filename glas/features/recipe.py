@@ -6,7 +6,7 @@ import json
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -40,7 +40,7 @@ class Encoding:
             return cls(column.name, "vector", column.width, fill=moments(column)[0])
         if column.type != "text":
             return cls(column.name, "time" if is_time(column) else "number", 1, fill=moments(column)[0])
-        present = sorted(column.dictionary[code] for code in np.flatnonzero(column.stats.counts).tolist())
+        present = sorted(compress(column.dictionary, column.stats.counts))
         categories = [*present, None] if column.stats.missing else present
         if hash_buckets is not None and len(categories) > hash_buckets:
             return cls(column.name, "hashed", hash_buckets)

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 import glade
-from glas.features.labels import (
-    Census,
-    LabelCensus,
-    census_from_statistics,
-    checked_columns,
-    gather,
-    name_of,
-    position_of,
-)
+from glas.features.census import Census, LabelCensus, census_from_statistics, gather
+from glas.features.labels import Labels, name_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,73 +19,90 @@ class Target:
 
     label: str
     weight: str | None
-    classes: list[Any] | None  # in the user's terms; negative then positive, where there are two
+    labels: Labels | None  # None in a regression
     totals: np.ndarray  # the weight of each class, or of all rows in a regression
     mean: float  # of y, by weight
     variance: float
     keys: np.ndarray  # the stored labels, ascending
     encoded: np.ndarray  # each key's y
     key_weights: np.ndarray | None = None  # what each key's rows are weighted by, besides the column
-    rest: list[Any] | None = None  # the labels that make up the negative class, where it has several
 
     @classmethod
     def fit(
-        cls, table: glade.Table, label: str, positive: Any = None, weight: str | None = None, **options: Any
+        cls,
+        table: glade.Table,
+        label: str,
+        positive: Any = None,
+        weight: str | None = None,
+        *,
+        regression: bool = False,
+        **options: Any,
     ) -> Self:
         """`survey`, for a table at hand."""
-        census = census_from_statistics(table, label, weight, options.get("regression", False))
+        census = census_from_statistics(table, label, weight, regression)
         if census is None:
-            census = glade.run(LabelCensus(label, weight, options.get("regression", False)), table).value
-        return cls._from_census(table, census, label, positive, weight, **options)
+            census = glade.run(LabelCensus(label, weight, regression), table).value
+        return cls._from_census(table[label], census, positive, weight, regression, **options)
 
     @classmethod
     def survey(
-        cls, table: glade.Table, label: str, positive: Any = None, weight: str | None = None, **options: Any
-    ) -> Any:
+        cls,
+        table: glade.Table,
+        label: str,
+        positive: Any = None,
+        weight: str | None = None,
+        *,
+        regression: bool = False,
+        **options: Any,
+    ) -> Generator[glade.Pass, Any, Self]:
         """Find the classes and their weights: from the column's statistics if they tell, else by a pass."""
-        census = census_from_statistics(table, label, weight, options.get("regression", False))
+        census = census_from_statistics(table, label, weight, regression)
         if census is None:
-            census = (yield glade.Pass(LabelCensus(label, weight, options.get("regression", False)))).value
-        return cls._from_census(table, census, label, positive, weight, **options)
+            census = (yield glade.Pass(LabelCensus(label, weight, regression))).value
+        return cls._from_census(table[label], census, positive, weight, regression, **options)
 
     @classmethod
     def _from_census(
         cls,
-        table: glade.Table,
+        column: Any,
         census: Census,
-        label: str,
         positive: Any,
         weight: str | None,
+        regression: bool,
         *,
-        regression: bool = False,
         class_weight: str | dict[Any, float] | None = None,
+        labels: Labels | None = None,
     ) -> Self:
+        """With `labels`, the classes are those of a trained model, and need not all be present."""
+        label, keys = column.name, census.keys
         if not census.totals.sum() > 0:
             raise glade.InputError(f"every weight in column {weight!r} is zero")
         if regression:
-            return cls(
-                label, weight, None, census.totals, census.mean, census.variance, census.keys, census.keys
-            )
-        column = checked_columns(table, label, weight, regression)
-        labels = [name_of(column, key) for key in census.keys.tolist()]
-        classes, owners, rest = _classes(labels, positive)
-        totals = np.bincount(owners, census.totals, len(classes))
-        factors = _class_factors(class_weight, classes, totals)
+            return cls(label, weight, None, census.totals, census.mean, census.variance, keys, keys)
+        found = [name_of(column, key) for key in keys.tolist()]
+        chosen = labels or Labels.fit(found, positive)
+        owners = chosen.positions(found, label)
+        totals = np.bincount(owners, census.totals, len(chosen.classes))
+        factors = chosen.weights(class_weight, totals)
         totals = totals if factors is None else totals * factors
-        if np.count_nonzero(totals) < 2:
+        if labels is None and np.count_nonzero(totals) < 2:
             raise glade.InputError(
-                f"column {label!r} has only one class, {classes[totals.argmax()]!r}"
-                f"{' with a weight above zero' if len(labels) > 1 else ''}; a classifier needs at least two"
+                f"column {label!r} has only one class, {chosen.classes[totals.argmax()]!r}"
+                f"{', with a weight above zero' if len(found) > 1 else ''}; a classifier needs at least two"
             )
-        ys = np.array([-1.0, 1.0]) if len(classes) == 2 else np.arange(len(classes), dtype=np.float64)
+        ys = np.array([-1.0, 1.0]) if len(totals) == 2 else np.arange(len(totals), dtype=np.float64)
         mean = float(np.average(ys, weights=totals))
         variance = float(np.average((ys - mean) ** 2, weights=totals))
         key_weights = None if factors is None else factors[owners]
-        return cls(label, weight, classes, totals, mean, variance, census.keys, ys[owners], key_weights, rest)
+        return cls(label, weight, chosen, totals, mean, variance, keys, ys[owners], key_weights)
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return None if self.labels is None else self.labels.classes
 
     @property
     def is_multiclass(self) -> bool:
-        return self.classes is not None and len(self.classes) > 2
+        return len(self.totals) > 2
 
     @property
     def total_weight(self) -> float:
@@ -101,11 +112,26 @@ class Target:
     def columns(self) -> list[str]:
         return [self.label] if self.weight is None else [self.label, self.weight]
 
+    def against_the_rest(self, position: int) -> Target:
+        """The two-class target in which one class of several is positive."""
+        share = self.totals[position] / self.total_weight
+        return Target(
+            self.label,
+            self.weight,
+            Labels([False, True]),
+            self.total_weight * np.array([1 - share, share]),
+            2 * share - 1,
+            4 * share * (1 - share),
+            self.keys,
+            np.where(self.encoded == position, 1.0, -1.0),
+            self.key_weights,
+        )
+
     def rows(self, chunk: glade.Chunk) -> tuple[np.ndarray, np.ndarray | None]:
         """y, and the weights unless all are 1: new float64 arrays, in the chunk's order."""
         y = gather(chunk, self.label)
         weights = None if self.weight is None else gather(chunk, self.weight)
-        if self.classes is None:
+        if self.labels is None:
             return y, weights
         if self.key_weights is not None:
             factors = self._looked_up(y.copy(), self.key_weights)
@@ -137,29 +163,3 @@ def _look_up(stored: np.ndarray, keys: np.ndarray, values: np.ndarray) -> bool:
         strays += keys[at] != stored[i]
         stored[i] = values[at]
     return strays == 0
-
-
-def _classes(labels: list[Any], positive: Any) -> tuple[list[Any], np.ndarray, list[Any] | None]:
-    """The classes, each label's position among them, and the labels that were joined into one."""
-    if positive is None or len(labels) == 1:
-        position = {label: at for at, label in enumerate(sorted(labels))}
-        return list(position), np.array([position[label] for label in labels]), None
-    chosen = position_of(positive, labels)
-    rest = sorted(labels[:chosen] + labels[chosen + 1 :])
-    owners = (np.arange(len(labels)) == chosen).astype(np.int64)
-    if len(rest) == 1:
-        return [rest[0], labels[chosen]], owners, None
-    return [f"not {labels[chosen]}", labels[chosen]], owners, rest
-
-
-def _class_factors(
-    class_weight: str | dict[Any, float] | None, classes: list[Any], totals: np.ndarray
-) -> np.ndarray | None:
-    if class_weight is None:
-        return None
-    if isinstance(class_weight, str):  # "balanced": every class gets an equal share of the total weight
-        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
-    factors = np.ones(len(classes))
-    for label, factor in class_weight.items():
-        factors[position_of(label, classes)] = factor
-    return factors

@@ -1,0 +1,39 @@
+"""New data with the column types that a model was trained on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import glade
+from glas.features.checks import contents, wanted_contents
+from glas.features.recipe import Recipe
+
+_ARROW_TYPES = {"text": "string", "numbers": "float64", "dates": "timestamp[us]"}
+
+
+def conformed(table: glade.Table, recipe: Recipe) -> glade.Table:
+    """`table`, but where the recipe has the category "42" and the data the number 42, and the like, converted."""
+    converted = {}
+    for encoding in recipe.encodings:
+        column, wanted = table[encoding.column], wanted_contents(encoding)
+        if isinstance(column, glade.ScalarColumn) and wanted in _ARROW_TYPES and contents(column) != wanted:
+            converted[column.name] = _converted(column, wanted)
+    if not converted:
+        return table
+    columns = {**table.columns, **converted}
+    return glade.Table(columns, table.rows, shuffled=table.shuffled, source_rows=table.source_rows)
+
+
+def _converted(column: Any, wanted: str) -> Any:
+    import pyarrow as pa
+
+    values = column.to_arrow()
+    fault = f"column {column.name!r} holds {contents(column)}, but the model was trained on {wanted}"
+    if values.null_count == len(values):
+        values = pa.nulls(len(values))
+    elif "text" not in (wanted, contents(column)):
+        raise glade.InputError(fault)
+    try:
+        return glade.as_table({column.name: values.cast(_ARROW_TYPES[wanted])})[column.name]
+    except pa.ArrowInvalid as error:
+        raise glade.InputError(f"{fault} ({error})") from error
