@@ -8,7 +8,6 @@ import contextlib
 import functools
 import importlib
 import logging
-import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -23,6 +22,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
+from glade.atomic import atomic_write
 from glade.authoring.fingerprint import fingerprint
 from glade.cache import cache_folder
 
@@ -35,7 +35,11 @@ _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO
 
 
 def jit(
-    function: Callable[..., Any] | None = None, *, fastmath: bool = False, inline: bool = False, **options: Any
+    function: Callable[..., Any] | None = None,
+    *,
+    fastmath: bool = False,
+    inline: bool = False,
+    **options: Any,
 ) -> Any:
     """Compile `function` with numba, releasing the GIL. Division by zero follows NumPy.
 
@@ -124,10 +128,8 @@ class _StoredKernel:
         # Addresses, of large global arrays or of functions passed as arguments, do not outlive the process.
         if self.path is None or result.library.has_dynamic_globals or " at 0x" in repr(signature):
             return
-        with contextlib.suppress(OSError):
-            partial = self.path.with_suffix(f".{os.getpid()}.partial")
-            partial.write_bytes(serialize.dumps(result._reduce()))
-            partial.replace(self.path)
+        with contextlib.suppress(OSError), atomic_write(self.path) as file:
+            file.write(serialize.dumps(result._reduce()))
 
 
 def _define_runtime_symbols(context: Any) -> None:

@@ -1,0 +1,227 @@
+"""The engine: it drives a GLA's passes on the executor that suits each table."""
+
+import atexit
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from glade.authoring.algorithms import answer_to, as_passes
+from glade.authoring.gla import GLA, Pass
+from glade.errors import InputError
+from glade.execution.checkpoint import Checkpoint
+from glade.execution.estimate import Estimate, Interrupted, Result
+from glade.execution.executor import Session
+from glade.execution.run import Run, reported
+from glade.execution.sample import Sample
+from glade.execution.scan import scan
+from glade.execution.task import OutOfTime
+from glade.execution.threads import ThreadSession
+from glade.machine import usable_cores
+from glade.storage.table import Table
+
+if TYPE_CHECKING:
+    from glade.execution.pool import ProcessPool
+
+MOST_WORKERS = 1024
+# A table this small is scanned sooner than a process starts.
+_SMALL_TABLE_BYTES = 32 << 20
+
+
+class Engine:
+    """Runs GLAs, and keeps its workers from one run to the next.
+
+    `cluster` is a Dask scheduler's address or a `Client`. `chunk_rows` caps the rows that one call of
+    `accumulate` sees; answers do not depend on it, which makes it useful in tests.
+    """
+
+    def __init__(
+        self, workers: int | None = None, cluster: Any = None, chunk_rows: int | None = None
+    ) -> None:
+        _require(workers is None or 1 <= workers <= MOST_WORKERS, f"workers must be from 1 to {MOST_WORKERS}")
+        _require(chunk_rows is None or chunk_rows >= 1, "chunk_rows must be at least 1")
+        self.workers = workers or usable_cores()
+        self._chunk_rows = chunk_rows
+        self._threads: ThreadPoolExecutor | None = None
+        self._processes: ProcessPool | None = None
+        self._cluster = None
+        if cluster is not None:
+            from glade.execution.cluster import Cluster
+
+            self._cluster = Cluster(cluster)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._threads:
+            self._threads.shutdown(wait=False)
+        for executor in (self._processes, self._cluster):
+            if executor:
+                executor.close()
+        self._threads = self._processes = None
+
+    def run(self, gla: GLA, data: Any, **options: Any) -> Result:
+        """The GLA's result. The options are those of `glade.run`."""
+        (result,) = self._results(gla, data, streaming=False, **options)
+        return result
+
+    def stream(self, gla: GLA, data: Any, **options: Any) -> Iterator[Result]:
+        """Ever better results, ending with the one that `run` gives. Leaving the loop stops the scan."""
+        return self._results(gla, data, streaming=True, **options)
+
+    def _results(
+        self, gla: GLA, data: Any, checkpoint: str | Path | None = None, resume: bool = False, **options: Any
+    ) -> Iterator[Result]:
+        _require(isinstance(gla, GLA), f"expected a GLA object, such as glas.Mean('x'), but got {gla!r}")
+        _check(**options)
+        run = Run(self._table(data), self.workers, **options)
+        if checkpoint is not None:
+            run.checkpoints = Checkpoint(Path(checkpoint), gla, run.table, run.seed, resume)
+            run.progress.scans = run.checkpoints.scans
+        progress, shown = run.progress, 0
+
+        def so_far(interrupted: bool = False) -> Result:
+            return run.result(replace(reported(progress.best), exact=False), gla.notes(), interrupted)
+
+        try:
+            gla = gla.prepared(run.table)
+            for answer in self._drive(gla, run):
+                if answer is not None:
+                    if run.checkpoints:
+                        run.checkpoints.remove()
+                    yield run.result(answer, gla.notes())
+                elif run.streaming and shown < progress.reports and progress.best is not None:
+                    shown = progress.reports
+                    yield so_far()
+        except OutOfTime:
+            yield so_far()
+        except KeyboardInterrupt:
+            raise Interrupted(None if progress.best is None else so_far(interrupted=True)) from None
+
+    def _drive(self, gla: GLA, run: Run) -> Iterator[Estimate | None]:
+        """Yields None whenever there may be a new report, and at last the answer."""
+        algorithm, reply = gla.iterate(run), None
+        sessions: dict[int, Session] = {}
+        while True:
+            try:
+                request = algorithm.send(reply)
+            except StopIteration as finished:
+                yield Estimate.of(finished.value, exact=True)
+                return
+            reply = None  # frees the last pass's states before the next one's are made
+            yield None
+            if time.time() > run.deadline:
+                raise OutOfTime
+            reply = answer_to(request, (yield from self._scan_each_table(as_passes(request), run, sessions)))
+
+    def _scan_each_table(
+        self, passes: list[Pass], run: Run, sessions: dict[int, Session]
+    ) -> Generator[None, None, list[Sample]]:
+        tables = [run.table if one.table is None else one.table for one in passes]
+        samples: dict[int, Sample] = {}
+        for key, table in {id(table): table for table in tables}.items():
+            numbers = [number for number, other in enumerate(tables) if other is table]
+            if key not in sessions:
+                sessions[key] = self._session(table, [passes[number].gla for number in numbers])
+            found = yield from scan(
+                [passes[number] for number in numbers], sessions[key], run, self._chunk_rows
+            )
+            samples.update(zip(numbers, found, strict=True))
+        return [samples[number] for number in range(len(passes))]
+
+    def _table(self, data: Any) -> Table:
+        from glade import as_table
+
+        return self._cluster.table(data) if self._cluster else as_table(data)
+
+    def _session(self, table: Table, glas: list[GLA]) -> Session:
+        if self._cluster and self._cluster.reaches(table):
+            return self._cluster.session(table)
+        # Users' own code gets processes even on a small table, so that a crash spares the caller.
+        if table.path is None or (table.nbytes < _SMALL_TABLE_BYTES and all(map(_is_standard, glas))):
+            self._threads = self._threads or ThreadPoolExecutor(max(1, self.workers - 1), "glade")
+            return ThreadSession(table, self.workers, self._threads)
+        from glade.execution.pool import ProcessPool
+        from glade.execution.processes import ProcessSession
+
+        self._processes = self._processes or ProcessPool(self.workers)
+        return ProcessSession(table, self._processes)
+
+
+def _is_standard(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return all(map(_is_standard, value.values() if isinstance(value, dict) else value))
+    if not isinstance(value, GLA):
+        return True
+    return type(value).__module__.partition(".")[0] in ("glade", "glas") and _is_standard(vars(value))
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def _check(
+    error: float | None = None,
+    confidence: float = 0.95,
+    time_limit: float | None = None,
+    seed: int = 0,
+    streaming: bool = False,
+) -> None:
+    _require(error is None or 0 <= error < 1, f"error is a share from 0 to 1, such as 0.01, not {error}")
+    _require(0 < confidence < 1, f"confidence is a share between 0 and 1, such as 0.95, not {confidence}")
+    _require(time_limit is None or time_limit >= 0, f"time_limit is in seconds, and cannot be {time_limit}")
+    _require(seed >= 0, f"seed cannot be negative, and is {seed}")
+
+
+@functools.cache
+def _standing_engine(workers: int | None, process: int) -> Engine:
+    """An engine that lasts as long as the program. A forked child must not use its parent's."""
+    engine = Engine(workers)
+    atexit.register(lambda: os.getpid() == process and engine.close())
+    return engine
+
+
+def _engine(workers: int | None, cluster: Any) -> contextlib.AbstractContextManager[Engine]:
+    if cluster is not None:
+        return Engine(workers, cluster)
+    return contextlib.nullcontext(_standing_engine(workers, os.getpid()))
+
+
+def run(
+    gla: GLA,
+    data: Any,
+    *,
+    workers: Annotated[int | None, "Workers on this machine; by default, the cores that it may use"] = None,
+    seed: Annotated[int, "Fixes the scan order and every other random choice"] = 0,
+    error: Annotated[float | None, "Stop once the bounds are within this share of the value"] = None,
+    confidence: Annotated[float, "The chance that the bounds hold the exact value"] = 0.95,
+    time_limit: Annotated[float | None, "Seconds, after which the best answer so far is returned"] = None,
+    cluster: Annotated[str | None, "The address of a Dask scheduler to run on"] = None,
+    checkpoint: str | Path | None = None,
+    resume: bool = False,
+) -> Result:
+    """Run a GLA on a table, a path, a frame or a dict of arrays.
+
+    An iterative GLA saves its position in the file `checkpoint`, and with `resume` goes on from there.
+    """
+    with _engine(workers, cluster) as engine:
+        options = {"seed": seed, "error": error, "confidence": confidence, "time_limit": time_limit}
+        return engine.run(gla, data, checkpoint=checkpoint, resume=resume, **options)
+
+
+def stream(
+    gla: GLA, data: Any, *, workers: int | None = None, cluster: str | None = None, **options: Any
+) -> Iterator[Result]:
+    """Like `run`, but yields ever better results on the way."""
+    with _engine(workers, cluster) as engine:
+        yield from engine.stream(gla, data, **options)

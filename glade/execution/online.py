@@ -1,0 +1,53 @@
+"""Online aggregation: one pass that reports estimates, and ends once they are good enough."""
+
+import time
+from typing import TYPE_CHECKING
+
+from glade.authoring.gla import GLA, Pass, Passes
+from glade.execution.estimate import Estimate
+from glade.execution.sample import Sample
+from glade.execution.scan import layout_of
+
+if TYPE_CHECKING:
+    from glade.execution.run import Run
+
+_FIRST_LOOK = 512
+_GROWTH = 1.5
+_PARTS, _FEWEST_PARTS = 32, 8
+_BYTES_FOR_PARTS = 64 << 20
+# Estimates that are only shown, and decide nothing, get this share of the time, after a small allowance.
+_SHARE_FOR_DISPLAY, _ALLOWANCE_SECONDS = 0.015, 0.02
+
+
+def aggregate(gla: GLA, run: "Run") -> Passes:
+    if not run.wants_estimates:
+        sample = yield Pass(gla, first_look=_FIRST_LOOK if gla.overrides("steer") else None)
+        return _answer(sample)
+
+    spent = latest = 0.0
+
+    def look(sample: Sample) -> bool:
+        nonlocal spent, latest
+        affordable = spent + latest <= _ALLOWANCE_SECONDS + _SHARE_FOR_DISPLAY * run.seconds
+        if affordable or run.error is not None or run.time_limit is not None:
+            began = time.thread_time()
+            estimate = _answer(sample)
+            run.report(estimate, relative_error=min(estimate.relative_error(), 1e300))
+            latest = time.thread_time() - began
+            spent += latest
+            if run.error is not None and estimate.relative_error() <= run.error:
+                return True
+        return gla.steer(sample)
+
+    state_bytes = layout_of(gla).nbytes
+    parts = _PARTS if _PARTS * state_bytes <= _BYTES_FOR_PARTS else _FEWEST_PARTS
+    if parts * state_bytes > _BYTES_FOR_PARTS and 6 * parts * state_bytes > run.memory:
+        parts = 1  # an answer without bounds is better than none
+    # A look costs about as much as a row for each few bytes of state, so large states look later.
+    first_look = max(_FIRST_LOOK, state_bytes // 8)
+    sample = yield Pass(gla, first_look=first_look, growth=_GROWTH, parts=parts, steer=look)
+    return _answer(sample)
+
+
+def _answer(sample: Sample) -> Estimate:
+    return Estimate.of(sample.value if sample.exact else sample.gla.estimate(sample), sample.exact)
