@@ -42,3 +42,14 @@ from .execution.run import Run as Run
 from .execution.sample import Sample as Sample
 from .machine import free_memory as free_memory
 from .machine import usable_cores as usable_cores
+from .cache import CacheEntry as CacheEntry
+from .cache import clear_cache as clear_cache
+from .cache import list_cache as list_cache
+from .storage.importing import import_table as import_table
+from .storage.importing import preview as preview
+from .storage.stored import open_table as open_table
+from .storage.stored import verify_table as verify_table
+from .storage.writer import write_table as write_table
+from .combinators.group_by import GroupBy as GroupBy
+from .combinators.together import Together as Together
+from .combinators.where import Where as Where

@@ -1,5 +1,6 @@
 """The four kinds of column. Each is a few arrays, which lie in memory or in mapped files."""
 
+import builtins
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 
 from .dictionary import Dictionary
 from .stats import ScalarStats, VectorStats
+from .threads import even_slices
 
 SCALAR_TYPES = ("int", "float", "bool", "date", "timestamp", "text")
 
@@ -28,6 +30,9 @@ class Column(ABC):
     @abstractmethod
     def take(self, ranges: np.ndarray) -> Self:
         """The rows in `ranges`, an [n, 2] array of start and stop. One range gives views of the values."""
+
+    def slice(self, rows: builtins.slice) -> Self:
+        return self.take(np.array([[rows.start, rows.stop]]))
 
     def byte_spans(self, start: int, stop: int) -> list[np.ndarray]:
         """The views of `arrays` that hold rows `start` to `stop`."""
@@ -125,7 +130,10 @@ class DenseColumn(Column):
 
 
 class SparseColumn(Column):
-    """A sparse vector a row, in CSR form. Slot j is what the source called index j + `index_base`."""
+    """A sparse vector a row, in CSR form.
+
+    Slot j is what a LIBSVM source called index j + `index_base`. Other sources have no `index_base`.
+    """
 
     type = "sparse"
 
@@ -136,7 +144,7 @@ class SparseColumn(Column):
         indices: np.ndarray,
         values: np.ndarray,
         width: int,
-        index_base: int = 0,
+        index_base: int | None = None,
     ) -> None:
         self.name = name
         self.offsets = offsets
@@ -217,6 +225,11 @@ def as_floats(values: np.ndarray) -> np.ndarray:
 def take_ranges(array: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     pieces = [array[start:stop] for start, stop in np.asarray(ranges).tolist()]
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [array[:0]])
+
+
+def row_slices(rows: int, nbytes: int, bytes_each: int) -> list[slice]:
+    """At least one slice, which together cover the rows in pieces of about `bytes_each`."""
+    return even_slices(rows, max(1, min(rows, nbytes // bytes_each + 1)))
 
 
 def offsets_from_lengths(lengths: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def measure_scalars(column: ScalarColumn) -> ScalarStats:
         extremes = [float(moments.minimum[0]), float(moments.maximum[0])]
     else:
         tasks = even_slices(len(column), len(column) // (4 * COMPILED_FROM) + 1)
-        parts = map_all(lambda rows: _measure_whole(column.take(np.array([[rows.start, rows.stop]]))), tasks)
+        parts = map_all(lambda rows: _measure_whole(column.slice(rows)), tasks)
         moments = merge_moments([part for part, _ in parts])
         extremes = [value for _, pair in parts for value in pair]
     count = int(moments.count[0])

@@ -1,7 +1,7 @@
 """A table: named columns of equal length."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ class Table:
 
     `shuffled` says that any run of rows is a fair sample. `source_rows` is each row's place in the source,
     or None where the rows are in source order. `identity` changes whenever a stored table is rewritten.
+    `notes` holds what the user should know about how the source was read.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Table:
         path: Path | None = None,
         identity: str | None = None,
         source_options: Mapping[str, Any] | None = None,
+        notes: Iterable[str] = (),
     ) -> None:
         self.columns = columns
         self.rows = rows
@@ -35,7 +37,8 @@ class Table:
         self.source_rows = source_rows
         self.path = path
         self.identity = identity
-        self._source_options = dict(source_options or {})
+        self.source_options = dict(source_options or {})
+        self.notes = list(notes)
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.columns:
@@ -57,7 +60,7 @@ class Table:
     @property
     def read_options(self) -> dict[str, Any]:
         """JSON-able options for `as_table` that read another file the way this table's source was read."""
-        return {"like": {name: self[name].type for name in self.columns}, **self._source_options}
+        return {"like": {name: self[name].type for name in self.columns}, **self.source_options}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if self.path is None:

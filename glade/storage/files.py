@@ -1,0 +1,88 @@
+"""An array in a file of its own: appended with ordinary writes, read through a mapping."""
+
+import contextlib
+import mmap
+import resource
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_BLOCK_BYTES = 1 << 22
+
+
+class ArrayFile:
+    """Grows along its first axis, and widens its type if a later piece needs that."""
+
+    def __init__(self, path: Path, *, checksum: bool = False) -> None:
+        self.path = path
+        self.rows = 0
+        self._empty: Any = None
+        self._hash = _new_hash() if checksum else None
+
+    def append(self, array: np.ndarray) -> None:
+        if self._empty is None:
+            self._empty = np.empty((0, *array.shape[1:]), array.dtype)
+        elif not np.can_cast(array.dtype, self._empty.dtype):
+            self._widen(np.promote_types(array.dtype, self._empty.dtype))
+        content = np.ascontiguousarray(array, self._empty.dtype).reshape(-1).view(np.uint8)
+        with self.path.open("ab") as file:
+            file.write(content.data)
+        if self._hash is not None:
+            self._hash.update(content.data)
+        self.rows += len(array)
+
+    def append_repeated(self, value: np.generic, count: int) -> None:
+        block = np.full(min(count, _BLOCK_BYTES), value)
+        for start in range(0, max(count, 1), _BLOCK_BYTES):
+            self.append(block[: count - start])
+
+    def mapped(self, *, writable: bool = False) -> np.ndarray:
+        return map_array(self.path, self._empty.dtype, (self.rows, *self._empty.shape[1:]), writable=writable)
+
+    def entry(self) -> dict[str, Any]:
+        """What the manifest says of this file."""
+        return {
+            "file": self.path.name,
+            "dtype": self._empty.dtype.str,
+            "shape": [self.rows, *self._empty.shape[1:]],
+            "checksum": checksum_of(self.path) if self._hash is None else self._hash.hexdigest(),
+        }
+
+    def _widen(self, dtype: np.dtype) -> None:
+        narrow = self.mapped()
+        self.path.unlink()
+        self.rows, self._empty = 0, self._empty.astype(dtype)
+        self._hash = None if self._hash is None else _new_hash()
+        for block in np.array_split(narrow, narrow.nbytes // _BLOCK_BYTES + 1):
+            self.append(block)
+
+
+def map_array(path: Path, dtype: Any, shape: tuple[int, ...], *, writable: bool = False) -> np.ndarray:
+    if 0 in shape:
+        return np.frombuffer(bytearray() if writable else b"", dtype).reshape(shape)
+    with path.open("r+b" if writable else "rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ)
+    return np.ndarray(shape, dtype, mapping)
+
+
+def allow_open_files(count: int) -> None:
+    """Each mapping holds a descriptor, and a wide table needs more than the usual soft limit of 1,024."""
+    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= allowed < 4 * count:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (ceiling if ceiling > 0 else 4 * count, ceiling))
+
+
+def checksum_of(path: Path) -> str:
+    digest = _new_hash()
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _new_hash() -> Any:
+    import xxhash
+
+    return xxhash.xxh3_64()
