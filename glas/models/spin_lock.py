@@ -1,6 +1,8 @@
 """A lock for compiled code, which lives in an array and so works between processes as between threads."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -78,3 +80,16 @@ def acquire(lock: np.ndarray) -> None:
 def release(lock: np.ndarray) -> None:
     if lock.size:
         _open(lock)
+
+
+@contextlib.contextmanager
+def held(lock: np.ndarray) -> Iterator[None]:
+    """The same lock, for Python code."""
+    if not lock.size:
+        yield
+        return
+    acquire(lock)
+    try:
+        yield
+    finally:
+        release(lock)

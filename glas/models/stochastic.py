@@ -9,8 +9,8 @@ or sums of squared gradients. All of it is inherited by children, and averaged b
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class StochasticModel(ABC):
     #: For a model whose candidates each cost a whole pass. With candidates="auto", steps are then tried
     #: on samples of this many rows, and one lineage goes on from the best, by `decayed` steps.
     trial_rows: int | None = None
+    #: Whether `update` returns progressive losses.
+    progressive: bool = False
 
     @abstractmethod
     def inputs(self) -> dict[str, Any]:
@@ -52,7 +54,7 @@ class StochasticModel(ABC):
     def update(self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves) -> np.ndarray | None:
         """Move every candidate in place, over the chunk's rows in the order that `chunk.seed` draws.
 
-        The penalty is applied here too, so that a whole pass applies it once. A model may return each
+        The penalty is applied here too, so that a whole pass applies it once. A `progressive` model returns each
         candidate's progressive loss, the sum of the rows' losses just before their updates; one
         lineage is then followed without scoring a frozen copy.
         """
@@ -77,6 +79,10 @@ class StochasticModel(ABC):
     def decayed(self, step: float, passes: int) -> float:
         """The step of a single lineage that began with `step`, once it has made `passes` passes."""
         return step / (1 + passes)
+
+    def variants(self, weights: np.ndarray) -> Iterable[np.ndarray]:
+        """Tidier forms of the final weights, such as sparser ones. The best by the objective is kept."""
+        return ()
 
     def pack(self, weights: np.ndarray) -> np.ndarray:
         """Lanes that hold one candidate, from a flat parameter vector."""
@@ -103,3 +109,20 @@ class StochasticModel(ABC):
     ) -> tuple[np.ndarray | None, list[np.ndarray]]:
         """`update`, and `score` for each (lanes, active) pair. Override it to prepare the rows only once."""
         return self.update(lanes, chunk, moves), [self.score(held, chunk, active) for held, active in frozen]
+
+
+def short_runs(ranges: np.ndarray, longest: int) -> np.ndarray:
+    """The same rows in the same order, as ranges of at most `longest` rows."""
+    counts = -((ranges[:, 0] - ranges[:, 1]) // longest)
+    numbers = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    starts = np.repeat(ranges[:, 0], counts) + numbers * longest
+    return np.column_stack((starts, np.minimum(starts + longest, np.repeat(ranges[:, 1], counts))))
+
+
+def in_groups(chunk: glade.Chunk, count: int) -> list[glade.Chunk]:
+    """The chunk as up to `count` smaller ones, each with a seed of its own."""
+    if count == 1:
+        return [chunk]
+    runs = short_runs(chunk.ranges, -(-len(chunk) // count))
+    groups = np.array_split(runs, min(count, len(runs)))
+    return [replace(chunk, ranges=ranges, seed=chunk.seed + number) for number, ranges in enumerate(groups)]

@@ -1,0 +1,1 @@
+"""The parts that the algorithms of `glas.descent.stochastic` are written with."""

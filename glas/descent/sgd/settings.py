@@ -1,0 +1,72 @@
+"""How many settings a pass tries, and the distribution that they are drawn from."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+import glade
+from glas.models.stochastic import StochasticModel
+
+from ..options import DescentOptions
+from ..steps import StepDistribution
+from .training import BATCH, STEP
+
+log = logging.getLogger("glade")
+
+_FIRST_SPREAD = 1.5  # of a logarithm
+_FIRST_BATCH, _LARGEST_BATCH = 8, 1024
+
+
+class Settings:
+    """Draws rows of (step, batch size). With `batch_size="auto"` the two come from one joint distribution."""
+
+    def __init__(self, model: StochasticModel, options: DescentOptions, seed: int) -> None:
+        self.searches_batch = options.batch_size == "auto"
+        batch = max(_FIRST_BATCH, model.batch_size) if self.searches_batch else options.batch_size
+        self.batch_size = int(batch or model.batch_size)
+        # Averaging over a larger batch allows a larger step, but not without limit.
+        self.step = options.step or model.step * min(self.batch_size / model.batch_size, 8)
+        centre = [self.step, self.batch_size][: 1 + self.searches_batch]
+        self.distribution = StepDistribution(centre, _FIRST_SPREAD, seed)
+
+    def fixed(self, step: float | None = None) -> np.ndarray:
+        return np.array([[step or self.step, self.batch_size]])
+
+    def draw(self, count: int) -> np.ndarray:
+        draws = self.distribution.draw(count)
+        sizes = np.rint(draws[:, BATCH]).clip(1, _LARGEST_BATCH) if self.searches_batch else self.batch_size
+        return np.column_stack(np.broadcast_arrays(draws[:, STEP], sizes))
+
+    def update(self, settings: np.ndarray | None, objectives: np.ndarray, baseline: float) -> None:
+        if settings is not None:
+            self.distribution.update(settings[:, : 1 + self.searches_batch], objectives, baseline)
+
+
+def affordable_candidates(model: StochasticModel, parameters: int, options: DescentOptions, run: Any) -> int:
+    """s: the user's, if it fits in memory, or else the model's own choice, shrunk until it does."""
+    fixed = options.candidates if not isinstance(options.candidates, str) else None
+    if fixed is None and options.step is not None and options.batch_size != "auto":
+        fixed = 1
+    wanted = fixed or model.candidates
+    for s in range(wanted, 0, -1):
+        needed = memory_needed(model, parameters, s, options.parallel, run.workers)
+        if needed <= run.memory:
+            if s < wanted:
+                log.info("trying %d step sizes at a time rather than %d, to fit in memory", s, wanted)
+            return s
+        if fixed:
+            break
+    advice = 'lower candidates or leave it "auto"' if s > 1 else 'use fewer workers, or parallel = "no_lock"'
+    raise glade.InputError(
+        f"SGD with {s} step sizes trains {s * s:,} models of {parameters:,} weights, which needs about "
+        f"{needed / 1e9:,.1f} GB, and {run.memory / 1e9:,.1f} GB of memory is free; {advice}"
+    )
+
+
+def memory_needed(model: StochasticModel, parameters: int, s: int, parallel: str, workers: int) -> int:
+    """The bytes in use at a pass's peak."""
+    children = model.lane_bytes(parameters, s * s) * ((workers if parallel == "merge" else 1) + 2)
+    parents_and_snapshots = model.lane_bytes(parameters, s) * 6
+    best_and_preconditioner = 8 * parameters * 6
+    return children + parents_and_snapshots + best_and_preconditioner
