@@ -11,7 +11,7 @@ from ..errors import InputError
 from .columns import Column, DenseColumn, ScalarColumn, SequenceColumn, as_floats, offsets_from_lengths
 from .dictionary import Dictionary
 
-_ARROW_TYPES = {
+ARROW_TYPES = {
     "int": "int64",
     "float": "float64",
     "bool": "bool",
@@ -47,7 +47,7 @@ def arrow_from_objects(name: str, values: Any) -> Any:
 
 def cast_column(column: ScalarColumn, type_name: str) -> Column:
     try:
-        return column_from_arrow(column.name, column.to_arrow().cast(_ARROW_TYPES[type_name]))
+        return column_from_arrow(column.name, column.to_arrow().cast(ARROW_TYPES[type_name]))
     except pa.ArrowException as error:
         raise InputError(f"column {column.name!r} cannot be read as {type_name}: {error}") from None
 

@@ -84,7 +84,9 @@ class _Files(dict[str, ArrayFile]):
         self._folder, self._owner, self._identity, self._checksum = folder, owner, identity, final
 
     def __missing__(self, role: str) -> ArrayFile:
-        self[role] = ArrayFile(data_file(self._folder, self._owner, role, self._identity), checksum=self._checksum)
+        self[role] = ArrayFile(
+            data_file(self._folder, self._owner, role, self._identity), checksum=self._checksum
+        )
         return self[role]
 
     def append(self, column: Any, values_instead: np.ndarray | None) -> None:

@@ -30,12 +30,16 @@ class Dictionary(Sequence[str]):
         strings = strings.cast("large_string")
         _, offset_buffer, text_buffer = strings.buffers()
         offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
-        return cls(offsets - offsets[0], np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]])
+        return cls(
+            offsets - offsets[0], np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+        )
 
     def to_arrow(self) -> Any:
         import pyarrow as pa
 
-        return pa.LargeStringArray.from_buffers(len(self), pa.py_buffer(self.offsets), pa.py_buffer(self.utf8))
+        return pa.LargeStringArray.from_buffers(
+            len(self), pa.py_buffer(self.offsets), pa.py_buffer(self.utf8)
+        )
 
     @cached_property
     def _strings(self) -> list[str]:

@@ -28,7 +28,9 @@ def import_table(
     *,
     format: Annotated[str | None, "csv, parquet, libsvm, conll or npy, where the file leaves doubt"] = None,
     columns: Annotated[list[str] | None, "the columns to keep (default: all)"] = None,
-    types: Annotated[dict[str, str] | None, "types by column: int, float, bool, date, timestamp, text"] = None,
+    types: Annotated[
+        dict[str, str] | None, "types by column: int, float, bool, date, timestamp, text"
+    ] = None,
     delimiter: Annotated[str | None, "CSV: the character between fields (default: detected)"] = None,
     decimal: Annotated[str | None, "CSV: the decimal mark, '.' or ',' (default: detected)"] = None,
     thousands: Annotated[str | None, "CSV: the mark between groups of digits (default: detected)"] = None,
@@ -36,10 +38,16 @@ def import_table(
     skip_rows: Annotated[int | None, "CSV: the lines above the header (default: detected)"] = None,
     missing: Annotated[list[str] | None, "CSV: more spellings of a missing value, for every column"] = None,
     date_format: Annotated[str | None, "CSV: how dates are written, such as '%d/%m/%Y'"] = None,
+    conventions: Annotated[
+        list[str] | None,
+        "CSV: what to assume where a file leaves doubt, such as 'day first' or 'decimal comma'",
+    ] = None,
     encoding: Annotated[str, "the character encoding of text files"] = "utf-8",
     index_base: Annotated[int | None, "LIBSVM: the first index, 0 or 1 (default: 0 if it occurs)"] = None,
     float32: Annotated[bool, "round vector columns to float32, which halves them"] = False,
-    like: Annotated[dict[str, str] | None, "the column types of an earlier table, to read this one alike"] = None,
+    like: Annotated[
+        dict[str, str] | None, "the column types of an earlier table, to read this one alike"
+    ] = None,
     shuffle: Annotated[bool, "store the rows in random order, which makes early answers tighter"] = True,
     seed: Annotated[int, "the seed of the shuffle"] = 0,
 ) -> Table:
@@ -162,7 +170,9 @@ def _adjusted_column(table: Table, name: str, types: dict[str, str], options: Re
     column = table[name]
     if types.get(name, column.type) != column.type:
         if not isinstance(column, ScalarColumn):
-            raise InputError(f"column {name!r} is a {column.type} column, and cannot be read as {types[name]}")
+            raise InputError(
+                f"column {name!r} is a {column.type} column, and cannot be read as {types[name]}"
+            )
         from .arrow import cast_column
 
         return cast_column(column, types[name])

@@ -33,9 +33,7 @@ def as_column(name: str, source: Any) -> Column:
         return renamed
     if _is_sparse(source):
         return _sparse_column(name, source)
-    if _is_from(source, "pandas", "Series", "Index") and isinstance(source.dtype, np.dtype):
-        source = source.to_numpy()
-    elif _is_from(source, "pandas", "DataFrame") or _is_from(source, "polars", "DataFrame"):
+    if (_is_from(source, "pandas", "Series", "Index") and isinstance(source.dtype, np.dtype)) or _is_from(source, "pandas", "DataFrame") or _is_from(source, "polars", "DataFrame"):
         source = source.to_numpy()
     elif _is_from(source, "polars", "Series"):
         source = source.to_arrow()

@@ -7,6 +7,12 @@ from ..errors import InputError, unknown_name
 from .columns import SCALAR_TYPES
 
 FORMATS = ("csv", "parquet", "libsvm", "conll", "npy")
+CONVENTIONS = DECIMAL_POINT, DECIMAL_COMMA, DAY_FIRST, MONTH_FIRST = (
+    "decimal point",
+    "decimal comma",
+    "day first",
+    "month first",
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,7 @@ class ReadOptions:
     skip_rows: int | None
     missing: list[str] | None
     date_format: str | None
+    conventions: list[str] | None
     encoding: str
     index_base: int | None
     float32: bool
@@ -34,15 +41,19 @@ class ReadOptions:
         for type_name in (self.types or {}).values():
             if type_name not in SCALAR_TYPES:
                 raise unknown_name("column type", type_name, SCALAR_TYPES)
-        for name in ("columns", "missing"):
+        for name in ("columns", "missing", "conventions"):
             if isinstance(getattr(self, name), str):
                 raise InputError(f"{name} must be a list of strings, not one string")
+        for convention in set(self.conventions or ()) - set(CONVENTIONS):
+            raise unknown_name("convention", convention, CONVENTIONS)
         if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
             raise InputError(f"delimiter must be one character, such as ';', not {self.delimiter!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
-        if self.thousands is not None and (len(self.thousands) != 1 or self.thousands == self.decimal):
-            raise InputError(f"thousands must be one character other than decimal, not {self.thousands!r}")
+        if self.thousands is not None and self.thousands not in {*".,' _"} - {self.decimal}:
+            raise InputError(
+                f"thousands must be one of . , ' _ or a space, other than decimal: {self.thousands!r}"
+            )
         if self.index_base not in (None, 0, 1):
             raise InputError(f"index_base must be 0 or 1, not {self.index_base!r}")
         if self.seed < 0 or (self.skip_rows or 0) < 0:
@@ -50,7 +61,9 @@ class ReadOptions:
         try:
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
         except LookupError:
-            raise InputError(f"unknown encoding {self.encoding!r}; try 'utf-8', 'cp1252' or 'utf-16'") from None
+            raise InputError(
+                f"unknown encoding {self.encoding!r}; try 'utf-8', 'cp1252' or 'utf-16'"
+            ) from None
 
     def fixed_types(self) -> dict[str, str]:
         """The types that are not left to the values. What was text before stays text, even if it is all digits."""

@@ -68,7 +68,9 @@ def require_free_disk(folder: Path, needed: float, table: Path) -> None:
 
 def _refuse_stranger(target: Path) -> None:
     if target.exists() and not is_table(target) and not (target.is_dir() and not any(target.iterdir())):
-        raise InputError(f"{target} exists and is not a table, so it will not be replaced; choose another path")
+        raise InputError(
+            f"{target} exists and is not a table, so it will not be replaced; choose another path"
+        )
 
 
 def _commit(stage: Path, target: Path) -> None:

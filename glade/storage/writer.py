@@ -126,7 +126,9 @@ class _TableWriter:
         allow_open_files(2 * len(run.columns))
         reordered = self._random is not None
         for number, (name, column) in enumerate(run.columns.items()):
-            self._columns[name] = ColumnWriter(column, self._stage, number, self._identity, reordered=reordered)
+            self._columns[name] = ColumnWriter(
+                column, self._stage, number, self._identity, reordered=reordered
+            )
         if reordered:
             places = ScalarColumn("", np.empty(0, np.int64))
             self._places = ColumnWriter(places, self._stage, len(run.columns), self._identity, reordered=True)

@@ -51,13 +51,17 @@ def check_width(columns: int, place: str) -> None:
         )
 
 
-def require_columns(file: Path, names: list[str], first: Path, wanted: list[str], options: ReadOptions) -> None:
+def require_columns(
+    file: Path, names: list[str], first: Path, wanted: list[str], options: ReadOptions
+) -> None:
     """Files that are read together are matched by column name, in any order."""
     lacking = sorted(set(wanted) - set(names))
     extra = sorted(set(names) - set(wanted)) if options.columns is None else []
     if lacking or extra:
         how = f"lacks {lacking[:5]}" if lacking else f"also has {extra[:5]}"
-        raise InputError(f"{file} has other columns than {first}: it {how}; the option `columns` picks a subset")
+        raise InputError(
+            f"{file} has other columns than {first}: it {how}; the option `columns` picks a subset"
+        )
 
 
 @contextlib.contextmanager

@@ -86,7 +86,9 @@ def read_blocks(
 
 
 def too_long(place: str, longest: int) -> InputError:
-    return InputError(f"{place}: the line is longer than the limit of {longest >> 20} MB, or a quote is not closed")
+    return InputError(
+        f"{place}: the line is longer than the limit of {longest >> 20} MB, or a quote is not closed"
+    )
 
 
 @contextlib.contextmanager

@@ -27,7 +27,9 @@ class ConllReader(Reader):
                 if fields:
                     names = names or self._names(len(fields), f"{file}, line {line}")
                     if len(fields) != len(names):
-                        raise InputError(f"{file}, line {line}: {len(fields)} fields, but {len(names)} before")
+                        raise InputError(
+                            f"{file}, line {line}: {len(fields)} fields, but {len(names)} before"
+                        )
                     cells += fields
                     characters += length
                     if characters > _BATCH_CHARACTERS + MAX_LINE_BYTES:
@@ -69,7 +71,9 @@ class ConllReader(Reader):
 
 
 def _too_long(file: Path, line: int) -> InputError:
-    return InputError(f"{file}, line {line}: the sentence is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
+    return InputError(
+        f"{file}, line {line}: the sentence is longer than the limit of {MAX_LINE_BYTES >> 20} MB"
+    )
 
 
 def _table(names: list[str], cells: list[str], offsets: list[int]) -> Table:

@@ -20,7 +20,19 @@ _READERS = {
 }
 _ENDINGS = {".csv": "csv", ".tsv": "csv", ".libsvm": "libsvm", ".svm": "libsvm", ".conll": "conll"}
 _SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy"}
-_UNSUPPORTED = (".xls", ".xlsx", ".ods", ".json", ".jsonl", ".zip", ".npz", ".pkl", ".feather", ".arrow", ".orc")
+_UNSUPPORTED = (
+    ".xls",
+    ".xlsx",
+    ".ods",
+    ".json",
+    ".jsonl",
+    ".zip",
+    ".npz",
+    ".pkl",
+    ".feather",
+    ".arrow",
+    ".orc",
+)
 _LIBSVM_LINE = re.compile(r"\s*(?:[^\s:]+\s+)?(?:qid:\S+\s+)?-?\d+:[^\s:,;]+(?:\s+[^\s:]+:|\s*$)")
 _HEAD_CHARACTERS = 1 << 16
 
@@ -35,11 +47,15 @@ def find_files(source: Any) -> list[Path]:
         # Spark and the like leave markers such as _SUCCESS beside their output.
         matches = sorted(file for file in path.iterdir() if not file.name.startswith((".", "_")))
         if any(file.is_dir() or file.suffix == ".bin" for file in matches):
-            raise InputError(f"{path} is neither a table nor a folder of data files; name the files by a glob")
+            raise InputError(
+                f"{path} is neither a table nor a folder of data files; name the files by a glob"
+            )
     files = [file for file in matches if file.is_file()]
     if not files:
         if path.exists():
-            raise InputError(f"{path} holds no data files" if path.is_dir() else f"{path} is not a regular file")
+            raise InputError(
+                f"{path} holds no data files" if path.is_dir() else f"{path} is not a regular file"
+            )
         raise InputError(f"no file matches {path}" if glob.has_magic(str(path)) else f"{path} does not exist")
     for file in files:
         if not os.access(file, os.R_OK):

@@ -60,7 +60,9 @@ class LibsvmReader(Reader):
         reason = None
         if self._index_base and rows.indices.min(initial=1) == 0:
             if self.options.index_base is not None:
-                raise InputError(f"{rows.place_of_entry(rows.indices.argmin())}: index 0, but index_base is 1")
+                raise InputError(
+                    f"{rows.place_of_entry(rows.indices.argmin())}: index 0, but index_base is 1"
+                )
             self._index_base, reason = 0, "the indices count from 0"
         if self._whole_labels and ((rows.labels % 1 > 0) | (np.abs(rows.labels) > 2**53)).any():
             self._whole_labels, reason = False, "not every label is a whole number"

@@ -44,7 +44,9 @@ def _load(file: Path) -> np.ndarray:
     try:
         array = np.load(file, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError) as error:
-        raise InputError(f"{file} cannot be read as an uncompressed .npy file of plain values: {error}") from None
+        raise InputError(
+            f"{file} cannot be read as an uncompressed .npy file of plain values: {error}"
+        ) from None
     if array.ndim not in (1, 2):
         raise InputError(f"{file} holds a {array.ndim}-D array; only 1-D and 2-D arrays are supported")
     return array

@@ -63,6 +63,19 @@ def byte_at(text: Any, at: int) -> int:
 
 
 @jit(inline=True, _nrt=False)
+def find_byte(text: Any, at: int, size: int, byte: int) -> int:
+    """The next position of `byte`, or one from `size` on."""
+    ones = u64(0x0101010101010101)
+    while at < size:
+        word = _eight_bytes(text, at) ^ (ones * u64(byte))
+        zeros = (word - ones) & ~word & (ones << u64(7))
+        if zeros:
+            return at + (np.int64(trailing_zeros(zeros)) >> 3)
+        at += 8
+    return at
+
+
+@jit(inline=True, _nrt=False)
 def read_digits(text: Any, at: int, value: Any) -> tuple[Any, int]:
     """`value` with the digits at `at` appended, modulo 2**64, and the position after them."""
     while True:

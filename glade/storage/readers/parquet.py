@@ -32,7 +32,9 @@ class ParquetReader(Reader):
         yield as_table(schema.empty_table())
         for file in self.files:
             with _opened(file) as parquet:
-                stored = sum(parquet.metadata.row_group(n).total_byte_size for n in range(parquet.num_row_groups))
+                stored = sum(
+                    parquet.metadata.row_group(n).total_byte_size for n in range(parquet.num_row_groups)
+                )
                 row_bytes = max(8 * len(schema), stored // max(parquet.metadata.num_rows, 1), 16)
                 batches = parquet.iter_batches(_BATCH_BYTES // row_bytes + 1, columns=schema.names)
                 yield from map_ahead(as_table, batches)
@@ -71,7 +73,9 @@ class ParquetReader(Reader):
 @contextlib.contextmanager
 def _opened(file: Path) -> Iterator[Any]:
     try:
-        with pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True) as parquet:
+        with pq.ParquetFile(
+            file, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True
+        ) as parquet:
             yield parquet
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{file} cannot be read as Parquet: {error}") from None

@@ -1,0 +1,146 @@
+"""CSV and TSV, with column types that hold for every row of every file.
+
+Types are taken from the first block and checked on the rest. When one has to widen, the remaining blocks
+are only surveyed, and the files are then read again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError
+from ..limits import MAX_CSV_LINE_BYTES
+from ..options import DAY_FIRST, DECIMAL_POINT, MONTH_FIRST, ReadOptions
+from ..table import Table
+from ..threads import map_ahead
+from .base import Reader, Reread, require_columns
+from .blocks import Block, read_blocks
+from .csv_cells import KEEP_TEXT, SKIP, last_row_end, split_cells
+from .csv_columns import ColumnState, column_of_numbers, column_of_texts
+from .csv_dialect import find_dialect
+from .csv_types import OPPOSITE, empty_reading, readings_for
+
+# Wider files get larger blocks, which spreads what each column costs in Python over more rows.
+_BLOCK_BYTES = 1 << 23
+_MOST_BLOCK_BYTES = 1 << 25
+_CARRIED_OPTIONS = ("decimal", "thousands", "header", "missing", "date_format")
+
+
+class CsvReader(Reader):
+    def __init__(self, files: list[Path], options: ReadOptions) -> None:
+        super().__init__(files, options)
+        self._dialects = {file: find_dialect(file, options) for file in files}
+        first = self._dialects[files[0]]
+        wanted = options.select(first.names)
+        for file, dialect in self._dialects.items():
+            require_columns(file, dialect.names, files[0], wanted, options)
+        self._unnamed = first.unnamed if options.columns is None else set()
+        fixed = options.fixed_types()
+        readings = {kind: readings_for(kind, options) for kind in {None, *fixed.values()}}
+        self._states: dict[str, ColumnState] = {}
+        for name in wanted:
+            # A column without values keeps its earlier type, and goes if it has no name either.
+            earlier = (options.like or {}).get(name, "float" if name in self._unnamed else "int")
+            keeps_type = earlier in ("float", "bool", "date", "timestamp") and name not in fixed
+            start = [empty_reading(earlier)] if keeps_type else []
+            self._states[name] = ColumnState(
+                name, start + readings[fixed.get(name)], tuple(options.missing or ())
+            )
+        self._empty_rows = 0
+
+    def batches(self) -> Iterator[Table]:
+        self._empty_rows, widened = 0, []
+        for number, (columns, states, empty_rows) in enumerate(self._parsed(self._blocks())):
+            for state in states:
+                known = self._states[state.name]
+                if state.current > known.current and number:
+                    widened.append(state.name)
+                self._states[state.name] = known.joined(state)
+            self._empty_rows += empty_rows
+            if not widened:
+                yield self._table(columns)
+        if widened:
+            raise Reread(f"a later row changes the type of column {widened[0]!r}")
+        conventions = self._settle_conventions()
+        last = self._table({name: column.slice(slice(0, 0)) for name, column in columns.items()})
+        last.notes, last.source_options = self._notes(), self._source_options(conventions)
+        yield last
+
+    def _blocks(self) -> Iterator[Block]:
+        for file, dialect in self._dialects.items():
+            size = min(max(_BLOCK_BYTES, len(dialect.names) * _BLOCK_BYTES // 32), _MOST_BLOCK_BYTES)
+            cut: dict[str, Any] = {"skip_bytes": dialect.start, "last_end": partial(last_row_end, dialect)}
+            yield from read_blocks(file, self.options.encoding, size, MAX_CSV_LINE_BYTES, **cut)
+
+    def _parsed(self, blocks: Iterator[Block]) -> Iterator[tuple[dict[str, Any], list[ColumnState], int]]:
+        yield self._parse(next(blocks), dict(self._states))
+        yield from map_ahead(lambda job: self._parse(*job), ((block, dict(self._states)) for block in blocks))
+
+    def _parse(
+        self, block: Block, states: dict[str, ColumnState]
+    ) -> tuple[dict[str, Any], list[ColumnState], int]:
+        """The block's columns, the states that it changed, and its rows of delimiters alone."""
+        dialect, columns, changed = self._dialects[block.file], {}, []
+        attempts = [states[name].attempt if name in states else SKIP for name in dialect.names]
+        while any(attempt != SKIP for attempt in attempts):
+            cells = split_cells(block, dialect, attempts)
+            for number, name in enumerate(dialect.names):
+                if attempts[number] == KEEP_TEXT:
+                    columns[name], state = column_of_texts(states[name], cells, number)
+                    changed += [] if state is states[name] else [state]
+                elif attempts[number] != SKIP:
+                    columns[name] = column_of_numbers(states[name], cells, number)
+                # Where the numbers did not fit, the cells are split once more, as text.
+                attempts[number] = KEEP_TEXT if name in columns and columns[name] is None else SKIP
+        return {name: columns[name] for name in states}, changed, cells.empty_rows
+
+    def _table(self, columns: dict[str, Any]) -> Table:
+        kept = {
+            n: column for n, column in columns.items() if n not in self._unnamed or self._states[n].current
+        }
+        return Table(kept, len(next(iter(columns.values()))))
+
+    def _settle_conventions(self) -> set[str]:
+        """Is 1,234 a thousand, is 01/02 in January? Other columns or the earlier table may say; else ask."""
+        shown = {
+            str(s.reading.convention) for s in self._states.values() if not s.has_rival
+        } & OPPOSITE.keys()
+        earlier = set(self.options.conventions or ()) - {OPPOSITE[convention] for convention in shown}
+        known, corrected = shown | earlier, False
+        is_european = any(dialect.delimiter == ";" for dialect in self._dialects.values())
+        for name, state in self._states.items():
+            if not (state.has_rival and state.doubt):
+                continue
+            mine = str(state.reading.convention)
+            answers = known & {mine, OPPOSITE[mine]}
+            if answers == {OPPOSITE[mine]}:
+                self._states[name] = replace(state, current=state.rival, rival=len(state.readings))
+                corrected = True
+            elif answers != {mine} and (answers or is_european or mine != DECIMAL_POINT):
+                if mine in (DAY_FIRST, MONTH_FIRST):
+                    fix = "may have the day or the month first; set date_format, for example to '%d/%m/%Y'"
+                else:
+                    fix = "may have a decimal mark or a thousands separator; set decimal to '.' or ','"
+                raise InputError(f"{state.doubt} is ambiguous: it {fix}")
+        if corrected:
+            raise Reread("the other columns show how numbers or dates are written")
+        return known
+
+    def _notes(self) -> list[str]:
+        notes = [note for dialect in self._dialects.values() for note in dialect.notes]
+        notes = notes[:3] + ([f"{len(notes) - 3:,} more notes like these"] if len(notes) > 3 else [])
+        notes += [state.note for state in self._states.values() if state.note]
+        for name in sorted(self._unnamed):
+            if self._states[name].current:
+                notes.append(f"{self.files[0]}: a column has no name in the header, and is called {name!r}")
+        if self._empty_rows:
+            notes.append(f"skipped {self._empty_rows:,} row(s) in which every field is empty")
+        return notes
+
+    def _source_options(self, conventions: set[str]) -> dict[str, Any]:
+        carried = {name: getattr(self.options, name) for name in _CARRIED_OPTIONS}
+        carried["encoding"] = None if self.options.encoding == "utf-8" else self.options.encoding
+        carried["conventions"] = sorted(conventions) or None
+        return {name: value for name, value in carried.items() if value is not None}

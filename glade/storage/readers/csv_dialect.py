@@ -1,0 +1,185 @@
+"""How a CSV file is laid out. DuckDB's sniffer proposes the dialect, and the first rows are checked against it."""
+
+import csv
+import itertools
+import re
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError
+from ..limits import MAX_CSV_LINE_BYTES
+from ..memory import refuse_repeated_names
+from ..options import ReadOptions
+from .base import check_width, open_text
+from .blocks import too_long
+from .duck import duckdb_cursor
+
+# In any column but a text one.
+MISSING_SPELLINGS = frozenset(
+    ("", "?", "-", ".", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NaT", "\\N")
+) | {"null", "NULL", "Null", "None", "none"}
+
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 1 << 18
+_NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[-+\d.,/:eETZ ]*")
+# No one of the sniffer's modes is right on titles, decimal commas and ragged rows alike.
+_SNIFFER_MODES = ("", ", ignore_errors = true", ", null_padding = true, strict_mode = false")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`escape` comes before a quote inside quotes. The data begins `start` bytes into the text."""
+
+    delimiter: str
+    escape: str
+    names: list[str]
+    unnamed: set[str]
+    start: int
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Row:
+    """Lines `first` to `after` of the sample."""
+
+    cells: list[str]
+    first: int
+    after: int
+
+    @property
+    def has_numbers(self) -> bool:
+        return any(map(_NUMBER_OR_DATE.fullmatch, self.cells))
+
+
+def find_dialect(file: Path, options: ReadOptions) -> Dialect:
+    lines, skipped = _first_lines(file, options), options.skip_rows or 0
+    proposals = _propose(lines[skipped:], options.delimiter)
+    samples = {proposal: _split(lines, skipped, *proposal) for proposal in proposals}
+    (delimiter, escape), rows = max(samples.items(), key=lambda item: _regularity(item[1], item[0][0]))
+    if not rows:
+        raise InputError(f"{file} holds no rows that can be read as CSV")
+
+    notes = []
+    if options.skip_rows is None and (titles := _count_titles(rows, options.header)):
+        rows = rows[titles:]
+        notes.append(
+            f"{file}: skipped {rows[0].first} line(s) above the table, from {lines[0].strip()[:60]!r}"
+        )
+    top, body = rows[0], rows[1:]
+    check_width(len(top.cells), f"{file}, line {top.first + 1}")
+    has_header = _is_header(top, body) if options.header is None else options.header
+    if options.header is None and not has_header:
+        notes.append(
+            f"{file}: line {top.first + 1} is read as data; if it names the columns, set header = true"
+        )
+    given = top.cells if has_header else [""] * len(top.cells)
+    if body and all(row.cells[len(given) :] == [""] for row in body):  # a delimiter ends every row
+        given = [*given, ""]
+    names = [name or f"column{number}" for number, name in enumerate(given)]
+    refuse_repeated_names(names, f"{file}, line {top.first + 1},")
+    start = sum(len(line.encode()) for line in lines[: top.after if has_header else top.first])
+    return Dialect(delimiter, escape, names, set(names) - set(given) if has_header else set(), start, notes)
+
+
+def _first_lines(file: Path, options: ReadOptions) -> list[str]:
+    lines: list[str] = []
+    sampled = characters = 0
+    with open_text(file, options.encoding) as text:
+        while line := text.readline(MAX_CSV_LINE_BYTES + 1):
+            lines.append(line)
+            if len(line) > MAX_CSV_LINE_BYTES:
+                raise too_long(f"{file}, line {len(lines)}", MAX_CSV_LINE_BYTES)
+            if "\0" in line:
+                raise InputError(f"{file}, line {len(lines)}: not text; if it is UTF-16, set encoding")
+            if len(lines) > (options.skip_rows or 0):
+                sampled, characters = sampled + bool(line.strip()), characters + len(line)
+            if sampled >= _SAMPLE_LINES or (characters > _SAMPLE_CHARACTERS and not 0 < sampled < 4):
+                break
+    return lines
+
+
+def _propose(lines: list[str], delimiter: str | None) -> list[tuple[str, str]]:
+    """Pairs of delimiter and escape."""
+    import duckdb
+
+    # The sniffer takes decimal commas for delimiters when no header shows otherwise, so ';' is always tried.
+    delimiters, escapes = [delimiter] if delimiter else [",", ";"], ['"']
+    with tempfile.NamedTemporaryFile(suffix=".csv") as sample, duckdb_cursor() as cursor:
+        # The sniffer's time grows faster than the number of columns, and the start of a line shows its dialect.
+        sample.write("\n".join(line[:2000].rstrip("\r\n") for line in lines if line.strip()).encode())
+        sample.flush()
+        for mode in _SNIFFER_MODES:
+            query = f"""select Delimiter, Escape from sniff_csv(?, all_varchar = true, quote = '"'{mode})"""
+            try:
+                found: Any = cursor.execute(query, [sample.name]).fetchone()
+            except duckdb.Error:
+                continue
+            delimiters += [found[0]] if delimiter is None and len(found[0]) == 1 else []
+            escapes += ["\\"] if found[1] == "\\" else []
+    return list(dict.fromkeys(itertools.product(delimiters, escapes)))
+
+
+def _split(lines: list[str], skipped: int, delimiter: str, escape: str) -> list[_Row]:
+    """The rows that are not blank, up to the first that is malformed."""
+    rules: dict[str, Any] = {"escapechar": None if escape == '"' else escape, "skipinitialspace": True}
+    trimmed = (re.sub(f'" +(?={re.escape(delimiter)}|\r|$)', '"', line) for line in lines[skipped:])
+    reader, rows, first = csv.reader(trimmed, delimiter=delimiter, strict=True, **rules), [], skipped
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                rows.append(_Row(stripped, first, skipped + reader.line_num))
+            first = skipped + reader.line_num
+    except csv.Error:
+        pass  # the parser proper reports it with its place, unless it is only the end of the sample
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> tuple[int, int]:
+    """The commonest number of cells, and the rows that have it."""
+    return max(Counter(len(row.cells) for row in rows).items(), key=lambda item: item[::-1], default=(1, 0))
+
+
+def _regularity(rows: list[_Row], delimiter: str) -> tuple[int, int, bool]:
+    width, count = _usual_width(rows)
+    if width == 1:
+        return 0, len(rows[0].cells) if rows else 0, delimiter == ","
+    # Commas also occur inside numbers and sentences, so another delimiter that does as well is the real one.
+    return count, len(rows), delimiter != ","
+
+
+def _is_header(top: _Row, body: list[_Row]) -> bool:
+    return not top.has_numbers or _names_numbers(top, body)
+
+
+def _names_numbers(top: _Row, body: list[_Row]) -> bool:
+    """Whether a word stands above a column of numbers, which no row of data would do."""
+    for column, name in enumerate(top.cells):
+        below = {cell for row in body for cell in row.cells[column : column + 1]} - MISSING_SPELLINGS
+        is_word = name not in MISSING_SPELLINGS and not _NUMBER_OR_DATE.fullmatch(name)
+        if is_word and below and all(map(_NUMBER_OR_DATE.fullmatch, below)):
+            return True
+    return False
+
+
+def _count_titles(rows: list[_Row], header: bool | None) -> int:
+    """How many rows lie above the table. Where they might be data, none: the parser then names the odd line."""
+    width, _ = _usual_width(rows)
+
+    def is_lone(row: _Row) -> bool:
+        return not any(row.cells[1:])
+
+    # Spreadsheets pad a title to the table's width.
+    full = (n for n, row in enumerate(rows) if len(row.cells) == width and not is_lone(row))
+    count = next(full, 0)
+    titles, top, body = rows[:count], rows[count], rows[count + 1 :]
+    if header is False or not titles or not body or not _is_header(top, body):
+        return sum(1 for _ in itertools.takewhile(lambda row: row.cells[0].startswith("#"), titles))
+    if all(row.cells[0].startswith("#") or (is_lone(row) and not row.has_numbers) for row in titles):
+        return count
+    is_a_table = any(
+        len(a.cells) == len(b.cells) > 1 and b.has_numbers for a, b in itertools.pairwise(titles)
+    )
+    return count if _names_numbers(top, body) and not top.has_numbers and not is_a_table else 0
