@@ -72,3 +72,19 @@ def _likelihood(losses: np.ndarray, baseline: float) -> np.ndarray:
     scale = min(float(np.median(excess)), (baseline - losses.min()) / 2) / 2
     weights = np.exp(-excess / scale) if scale > 0 else (excess == 0).astype(float)
     return weights / weights.sum()
+
+
+class StepLadder:
+    """Steps for a direction that comes with its own length, so that one is usually best and is tried first."""
+
+    RUNGS = (1, 0.5, 1.6, 0.2, 2.5, 0.07, 0.75, 0.02, 1.25, 4, 0.33, 0.12, 0.04, 8, 0.008, 0.002)
+
+    def __init__(self) -> None:
+        self.centre = 1.0
+
+    def draw(self, count: int) -> np.ndarray:
+        between = np.geomspace(1e-5, 6, max(count - len(self.RUNGS), 0)) if count > len(self.RUNGS) else []
+        return self.centre * np.concatenate([self.RUNGS[:count], between])
+
+    def update(self, draws: np.ndarray, losses: np.ndarray, baseline: float = np.inf) -> None:
+        self.centre = 1.0 if (losses < baseline).any() else draws.min() / 4

@@ -24,12 +24,17 @@ class Trainer(DescentOptions, glade.GLA):
         """What to minimise. Like `prepare`, this may read the schema and statistics but no rows."""
         raise NotImplementedError
 
+    def surveyed(self, run: Any) -> Generator["glade.Pass", Any, Objective]:
+        """In place of `objective`, for a model that must make passes before it knows its own shape."""
+        yield from ()
+        return self.objective(run.table)
+
     def model(self, objective: Any, fit: Fit) -> Any:
         """The run's value."""
         return fit
 
     def iterate(self, run: Any) -> Generator["glade.Pass", Any, Any]:
-        objective = self.objective(run.table)
+        objective = yield from self.surveyed(run)
         fit = yield from self.minimise(objective, run, report=self.reporter(objective, run), resumable=True)
         if not fit.converged:
             log.warning("Training has not converged: %s.", fit.reason)

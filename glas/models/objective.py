@@ -25,11 +25,12 @@ class Line:
     direction: np.ndarray
     steps: np.ndarray
     graded: int
+    curved: bool = False  # whether the Hessian's diagonal would be of use
 
     @classmethod
-    def through(cls, weights: np.ndarray, graded: int = 1) -> "Line":
+    def through(cls, weights: np.ndarray, graded: int = 1, curved: bool = False) -> "Line":
         """The line whose only candidate is `weights`."""
-        return cls(weights, weights, np.zeros(1), graded)
+        return cls(weights, weights, np.zeros(1), graded, curved)
 
     def weights(self, candidate: int) -> np.ndarray:
         step = self.steps[candidate]
@@ -72,6 +73,8 @@ class Objective:
     loss_cost: float | None = None
     gradient_cost: float | None = None
     hessian_cost: float | None = None
+    # The fewest rows that make a useful sample, which is more where some rows are rare and matter much.
+    least_sample = 0
 
     def inputs(self) -> dict[str, Any]:
         """The columns that the losses read, as in `GLA.inputs`."""
@@ -107,8 +110,16 @@ class Objective:
         sample = yield glade.Pass(_HessianSum(self, point.weights), rows=rows)
         return sample.state.hessian * (sample.rows / sample.rows_read)
 
+    def hessian_diagonal(self, hessian: np.ndarray) -> np.ndarray:
+        """What `Candidates.diagonal` would give for the rows behind `hessian`."""
+        return hessian.diagonal()
+
+    def doubt(self, rows: int) -> np.ndarray | float:
+        """Extra curvature that holds back the weights about which a sample of `rows` rows says little."""
+        return 0.0
+
     def gap_bound(self, point: Point) -> float:
-        """A proven bound, such as a duality gap, on how far an exact point's `value` is from the least."""
+        """A bound, such as a duality gap, on how far an exact point's `value` is from the least."""
         return np.inf
 
     def why_unbounded(self, point: Point) -> str | None:
@@ -129,7 +140,7 @@ class Candidates:
         self.models = [self.line.weights(candidate) for candidate in alive]
 
     def fields(self) -> dict[str, Any]:
-        """The pass's state. It must hold `losses`, with an entry for each candidate."""
+        """The pass's state, which the methods below read."""
         return {
             "losses": glade.Additive(len(self.line.steps)),
             "gradients": glade.Additive((self.line.graded, self.objective.size)),
@@ -140,8 +151,12 @@ class Candidates:
             gradient = state.gradients[candidate] if candidate < self.line.graded else None
             state.losses[candidate] += self.objective.loss_and_gradient(chunk, weights, gradient)
 
+    def losses(self, state: Any) -> np.ndarray:
+        """Each candidate's summed loss. Here and below, the state may have a leading axis of parts."""
+        return state.losses
+
     def gradient(self, state: Any, candidate: int) -> np.ndarray:
-        """A graded candidate's summed gradient. The state's fields may have a leading axis of parts."""
+        """A graded candidate's summed gradient."""
         return state.gradients[..., candidate, :]
 
     def diagonal(self, state: Any) -> np.ndarray | None:
@@ -150,7 +165,7 @@ class Candidates:
 
     def unsmoothed(self, state: Any, candidate: int) -> tuple[np.ndarray, np.ndarray | float]:
         """A graded candidate's summed loss without smoothing, and its `Point.slack`."""
-        return state.losses[..., candidate], 0.0
+        return self.losses(state)[..., candidate], 0.0
 
 
 class _HessianSum(glade.GLA):

@@ -1,0 +1,98 @@
+"""The honest stop: how far a point is above the optimum, and what follows from that."""
+
+import math
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+
+import glade
+from glas.models.objective import Objective, Point
+
+from .direction import Proposal, Steepest
+
+SMOOTH_TOLERANCE, CORNER_TOLERANCE = 1e-6, 1e-4
+TREND_SAFETY = 3.0
+
+
+class Convergence:
+    """Judges points. `examiner` checks on a direction that knows too little curvature to judge for itself."""
+
+    def __init__(
+        self, objective: Objective, tolerance: float | None, examiner: Steepest | None = None
+    ) -> None:
+        self.objective, self.examiner = objective, examiner
+        self.tolerance = tolerance or (CORNER_TOLERANCE if objective.smoothing else SMOOTH_TOLERANCE)
+        self.values: list[float] = []  # at the exact points since the smoothing last changed
+        self.floor: float | None = None
+        self.next_examination = 0
+        self.rule = ""
+
+    def size(self, point: Point) -> float:
+        """What gaps are relative to: the objective, with a floor for optima at or near zero."""
+        if self.floor is None:
+            self.floor = max(abs(point.objective) * max(self.objective.precision, 1e-9), 1e-300)
+        return max(abs(point.objective), self.floor)
+
+    def gap(self, point: Point, proposal: Proposal, goal: float) -> Generator["glade.Pass", Any, float]:
+        """The estimated distance from the point's objective down to the optimum."""
+        if point.exact and point.value < min(self.values[-1:], default=np.inf):
+            self.values.append(point.value)
+        if proposal.gap is not None:
+            gap, self.rule = proposal.gap, "the Newton decrement"
+        else:
+            gap, self.rule = self._trend(point, proposal), "the trend of the objective"
+            if self.examiner and gap <= goal:
+                gap, self.rule = (yield from self._examine(self.examiner, point)), "the Newton decrement"
+        if point.exact and (bound := self.objective.gap_bound(point)) < gap:
+            gap, self.rule = bound, "the duality gap"
+        # Rows' slopes would shift on the way to the smoothed optimum, hence the cross term.
+        return (math.sqrt(max(gap, 0) + point.noise) + math.sqrt(max(point.slack, 0))) ** 2
+
+    def reason(self) -> str:
+        if not self.objective.convex:
+            return "the objective stopped improving"
+        return f"{self.rule} puts the objective within {self.tolerance:g} of the optimum"
+
+    def narrower_smoothing(self, point: Point, proposal: Proposal, goal: float) -> float | None:
+        """The next stage's smoothing, once this stage's is what keeps the point from the optimum."""
+        if point.slack <= goal / 3:
+            return None
+        remaining = proposal.decrement if proposal.gap is not None else self._recent_gain(point, proposal)
+        if remaining + point.noise > point.slack / 2:
+            return None
+        self.values.clear()
+        self.next_examination = 0
+        return self.objective.smoothing * float(np.clip((goal / 4 / point.slack) ** 0.7, 0.25, 0.7))
+
+    def _recent_gain(self, point: Point, proposal: Proposal) -> float:
+        if not point.exact:
+            return 10 * proposal.decrement
+        return (
+            self.values[len(self.values) * 2 // 3 - 1] - self.values[-1] if len(self.values) > 3 else np.inf
+        )
+
+    def _trend(self, point: Point, proposal: Proposal) -> float:
+        """What is left to gain if each stretch of iterations gains the same share of what the last one did."""
+        if proposal.decrement == 0:
+            return 0.0
+        if not point.exact:
+            return TREND_SAFETY * proposal.decrement if self.examiner else np.inf
+        stretch = max(2, len(self.values) // 5)
+        if len(self.values) <= 2 * stretch:
+            return np.inf
+        oldest, middle, newest = self.values[-1 - 2 * stretch :: stretch]
+        if not self.objective.convex:
+            return middle - newest
+        share = (middle - newest) / (oldest - middle)
+        remaining = (middle - newest) * max(share, 0.1) / (1 - share) if share < 1 else np.inf
+        return TREND_SAFETY * max(remaining, proposal.decrement)
+
+    def _examine(self, examiner: Steepest, point: Point) -> Generator["glade.Pass", Any, float]:
+        """Steepest descent can crawl along a valley as if it had arrived, which only curvature reveals."""
+        if len(self.values) < self.next_examination:
+            return np.inf
+        self.next_examination = int(1.2 * len(self.values))
+        examiner.restart()
+        proposal = yield from examiner.propose(point)
+        return np.inf if proposal.gap is None else proposal.gap

@@ -1,0 +1,209 @@
+"""The parts of one batch descent, put together to suit the model, the table and the options."""
+
+import copy
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+import glade
+from glas.models.objective import Line, Objective, Point
+
+from .convergence import Convergence
+from .direction import Proposal, Steepest
+from .fit import Fit, Report
+from .newton import Newton, newton_pays
+from .options import DescentOptions
+from .quasi_newton import QuasiNewton
+from .race import Race
+from .sampling import Approximate, Exact, Growing, Looks
+from .scoring import score
+from .sizing import Sizing, spare_memory
+from .steps import StepDistribution, StepLadder
+
+T = TypeVar("T")
+Passes = Generator["glade.Pass", Any, T]
+
+GOOD_ENOUGH = 0.5  # of the best gain; a model whose gradient is at hand need gain no more to be taken
+MOST_FAILURES = 12
+
+
+@dataclass(frozen=True)
+class Outcome:
+    winner: Point
+    values: np.ndarray  # the objective after each step
+    baseline: float  # and with no step, on the same rows
+    records: list[dict[str, Any]]
+
+
+class Descent:
+    def __init__(
+        self, objective: Objective, options: DescentOptions, run: Any, report: Report, resumable: bool
+    ) -> None:
+        self.objective = objective = copy.copy(objective)  # its smoothing will change
+        self.options, self.run, self.report, self.resumable = options, run, report, resumable
+        rows, steepest = run.table.rows, options.method == "bgd"
+        spare = spare_memory(objective, run.workers, run.memory)
+        newton = Newton(objective, rows) if newton_pays(objective, rows, run.memory) else None
+        self.direction = (
+            Steepest(objective, rows) if steepest else newton or QuasiNewton(objective, rows, spare * 0.7)
+        )
+        self.distribution = StepDistribution(1.0, seed=run.seed) if steepest else StepLadder()
+        self.sizing = Sizing(objective, options, run.workers, spare if steepest else spare * 0.3)
+        self.convergence = Convergence(objective, options.tolerance, newton if steepest else None)
+        # A quasi-Newton method learns from differences of gradients, which sampling noise would swamp.
+        sampling = Approximate(objective, rows) if steepest else Growing(objective, rows) if newton else None
+        self.sampling = sampling if options.approximate and sampling and sampling.pays else Exact()
+
+        self.iteration = self.failures = self.rows_recorded = 0
+        self.searching = True  # whether the first step drawn was a poor guess last time
+        self.best: Fit | None = None
+
+    def first_weights(self, start: np.ndarray | None) -> np.ndarray:
+        if self.resumable and self.run.restored is not None:
+            weights, self.objective.smoothing, self.iteration, self.distribution, self.sampling = (
+                self.run.restored
+            )
+            return weights
+        return np.asarray(self.objective.start(self.run.seed) if start is None else start, np.float64)
+
+    def evaluate(self, weights: np.ndarray, looks: Looks | None = None) -> Passes[Point]:
+        """One model's loss and gradient."""
+        line = Line.through(weights, curved=self.direction.curved)
+        race = yield from self._race(line, looks or self.sampling.looks(prune=False))
+        point = race.point(0)
+        if self.best is None:
+            if not np.isfinite(point.value):
+                raise glade.InputError(
+                    "the objective is not finite at the starting point; rescale the largest values"
+                )
+            self._offer(point, [])
+        return point
+
+    def draw_steps(self) -> np.ndarray:
+        """s steps, with the likeliest winner first."""
+        looks = self.sampling.looks()
+        rows = looks.first if looks.most and looks.first else self.run.table.rows
+        count, self.grade_all = self.sizing.choose(rows, self.direction.cost, self.searching)
+        steps = self.distribution.draw(count)
+        return steps[np.argsort(np.abs(np.log(steps / self.distribution.centre)), kind="stable")]
+
+    def speculate(self, current: Point, direction: np.ndarray, steps: np.ndarray) -> Passes[Outcome]:
+        """Scores every step in one pass. The current model competes too, so the objective never rises."""
+        looks = self.sampling.looks(prune=len(steps) > 1 and not self.failures)
+        rescored = looks.sampled or not current.exact
+        shares = np.append(steps / steps[0], [0.0] * rescored)
+        move = self.direction.move(current.weights, direction, steps[0])
+        line = Line(
+            current.weights, move, shares, len(shares) if self.grade_all else 1, self.direction.curved
+        )
+        race = yield from self._race(line, looks, current)
+        self.sizing.update(race.sample.rows_read)
+
+        baseline = current.value if current.exact and race.sample.exact else race.values[-1]
+        alive = race.candidates.alive
+        best = int(alive[race.values[alive].argmin()])
+        gain, first_gain = baseline - race.values[best], baseline - race.values[0]
+        self.searching = not first_gain >= GOOD_ENOUGH * gain > 0
+        if alive[0] == 0 and not self.searching and (best >= line.graded or self.objective.penalty.l1):
+            best = 0
+        if current.exact and not (gain > 0 and shares[best]):
+            winner, self.failures = current, self.failures + 1
+        elif best < line.graded:
+            winner, self.failures = race.point(best), 0
+        else:
+            winner, self.failures = (yield from self.evaluate(line.weights(best))), 0
+        if self.failures == 2:
+            self.direction.restart()
+        return Outcome(winner, race.values[: len(steps)], baseline, race.records(float(steps[0])))
+
+    def sharpen(self, point: Point, proposal: Proposal) -> bool:
+        """Narrows the smoothing of a loss's corner, if the time has come."""
+        if self.failures >= 3:
+            proposal = Proposal(proposal.direction, 0.0, 0.0)
+        smoothing = self.convergence.narrower_smoothing(point, proposal, self._goal(point))
+        if smoothing is not None:
+            self.objective.smoothing, self.failures, self.searching = smoothing, 0, True
+            self.direction.restart()
+        return smoothing is not None
+
+    def record(self, point: Point, candidates: list[dict[str, Any]]) -> None:
+        """Ends an iteration."""
+        self.iteration += 1
+        self._offer(point, candidates)
+        if self.resumable:
+            self.run.checkpoint(
+                (point.weights, self.objective.smoothing, self.iteration, self.distribution, self.sampling)
+            )
+
+    def conclusion(self, point: Point, proposal: Proposal) -> Passes[Fit | None]:
+        """The result, if descent should end here."""
+        if point.exact and (reason := self.objective.why_unbounded(point)):
+            return (yield from self.unconverged(reason))
+        size, goal = self.convergence.size(point), self._goal(point)
+        gap = yield from self.convergence.gap(point, proposal, goal)
+        self.gap = gap / size if np.isfinite(gap) else None
+        self.sampling.update(point, proposal.decrement, goal)
+        if point.exact and gap <= self.convergence.tolerance * size:
+            yield from self._settle_zeros(point, proposal)
+            return self._final(converged=True, reason=self.convergence.reason())
+        if self.run.error and gap <= goal:
+            return (
+                yield from self.unconverged(
+                    f"the objective is within error = {self.run.error:g} of the optimum"
+                )
+            )
+        if self.failures >= MOST_FAILURES or (
+            self.failures and proposal.decrement <= 1e-16 * size and point.slack <= goal / 3
+        ):
+            if not self.objective.convex:
+                return self._final(converged=True, reason=self.convergence.reason())
+            return (
+                yield from self.unconverged("no step lowers the objective at this floating-point precision")
+            )
+        if self.iteration >= self.options.max_iterations:
+            return (yield from self.unconverged(f"it reached max_iterations = {self.options.max_iterations}"))
+        return None
+
+    def unconverged(self, reason: str) -> Passes[Fit]:
+        """Ends early. An objective known only from a sample is measured afresh, since the winner's is biased."""
+        assert self.best is not None
+        if not self.best.exact:
+            low, objective, high = yield from score(self.objective, self.best.weights, self.run)
+            self.best = replace(self.best, objective=objective, low=low, high=high, exact=low is None)
+        return self._final(converged=False, reason=reason)
+
+    def _final(self, converged: bool, reason: str) -> Fit:
+        assert self.best is not None
+        return replace(self.best, converged=converged, reason=reason, iterations=self.iteration, gap=self.gap)
+
+    def _goal(self, point: Point) -> float:
+        return max(self.convergence.tolerance, self.run.error or 0) * self.convergence.size(point)
+
+    def _settle_zeros(self, point: Point, proposal: Proposal) -> Passes[None]:
+        """Takes one more full step if that turns near-zero weights into exact zeros."""
+        if self.objective.penalty.l1:
+            weights = point.weights + self.direction.move(point.weights, proposal.direction, 1.0)
+            if np.any((weights == 0) & (point.weights != 0)):
+                _, objective, _ = yield from score(self.objective, weights, self.run, exact=True)
+                if self.best and objective <= point.objective * (1 + self.objective.precision):
+                    self.best = replace(self.best, weights=weights, objective=objective)
+
+    def _race(self, line: Line, looks: Looks, current: Point | None = None) -> Passes[Race]:
+        race = Race(self.objective, line, self.options, looks, self.direction.whiten, current)
+        yield from race.run()
+        return race
+
+    def _offer(self, point: Point, candidates: list[dict[str, Any]]) -> None:
+        """Keeps the best fit: the latest, unless a smoothed or fixed step has raised the exact objective."""
+        best = self.best
+        if best is None or not (best.exact and best.objective < point.objective):
+            bounds = (
+                (None, None)
+                if point.exact
+                else (point.objective - point.margin, point.objective + point.margin)
+            )
+            best = Fit(point.weights, point.objective, low=bounds[0], high=bounds[1], exact=point.exact)
+        self.best = best = replace(best, iterations=self.iteration)
+        self.report(best, candidates=candidates, rows=point.rows, exact=point.exact)

@@ -1,0 +1,87 @@
+"""The limited-memory BFGS direction for wide models, preconditioned by the Hessian's diagonal."""
+
+import numpy as np
+
+from glas.models.objective import Objective, Point
+
+from .direction import Proposal, Proposing, Steepest
+
+FEWEST_PAIRS, MOST_PAIRS = 6, 30
+SINGLE_PRECISION_FROM = 20_000  # weights; beyond this, reading the history takes much of an iteration
+
+
+class QuasiNewton(Steepest):
+    """Under an L1 penalty it moves only the weights that are non-zero or pulled away from zero."""
+
+    curved = True
+
+    def __init__(self, objective: Objective, rows: int, spare_memory: float) -> None:
+        super().__init__(objective, rows)
+        real = np.dtype(np.float32 if objective.size >= SINGLE_PRECISION_FROM else np.float64)
+        cheap = rows * objective.row_cost / (12 * objective.size) + 1e6 / objective.size
+        fitting = spare_memory / (2 * real.itemsize * objective.size)
+        pairs = int(max(min(max(cheap, FEWEST_PAIRS), MOST_PAIRS, fitting), 1))
+        self.steps, self.changes = np.empty((2, pairs, objective.size), real)
+        self.products = np.zeros((pairs, pairs))  # of each step with each later change in the gradient
+        self.order: list[int] = []  # the rows in use, oldest first
+        self.previous: Point | None = None
+        self.cost = 3.0 * pairs * objective.size
+
+    def propose(self, point: Point) -> Proposing:
+        yield from ()
+        if self.previous is not None and self.previous is not point:
+            self._remember(self.previous, point)
+        self.previous, penalty = point, self.objective.penalty
+        slope = penalty.least_slope(point.weights, point.gradient)
+        inverse = self._inverse_diagonal(point)
+        if penalty.l1:
+            stuck = (point.weights == 0) & (slope == 0)
+            inverse[stuck] = 0
+        direction = self._two_loops(slope, inverse)
+        if penalty.l1:
+            w, p, g = map(penalty.penalised, (point.weights, direction, slope))
+            p[(w == 0) & (p * g >= 0)] = 0
+        if not slope @ direction < 0:
+            self.order.clear()
+            direction = -slope * inverse
+        return Proposal(direction, -float(slope @ direction) / 2)
+
+    def restart(self) -> None:
+        self.previous = None
+
+    def _inverse_diagonal(self, point: Point) -> np.ndarray:
+        if point.diagonal is None:
+            return (1 / self.scales).astype(self.steps.dtype)
+        diagonal = point.diagonal + 1e-4 * self.scales
+        self.objective.penalty.add_curvature(diagonal)
+        return np.reciprocal(diagonal, dtype=self.steps.dtype)
+
+    def _remember(self, before: Point, after: Point) -> None:
+        row = self.order.pop(0) if len(self.order) == len(self.steps) else len(self.order)
+        used = max(row, len(self.order)) + 1
+        np.subtract(after.weights, before.weights, out=self.steps[row])
+        np.subtract(after.gradient, before.gradient, out=self.changes[row])
+        self.products[:used, row] = self.steps[:used] @ self.changes[row]
+        if self.products[row, row] > 0:
+            self.order.append(row)
+        else:  # the objective bent the wrong way, or not at all
+            self.order.clear()
+
+    def _two_loops(self, slope: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+        """The two-loop recursion, with each loop's dot products and updates gathered into matrix products."""
+        real, count = self.steps.dtype, len(self.order)
+        if not count:
+            return -slope * inverse
+        steps, changes, products = self.steps[:count], self.changes[:count], self.products[:count, :count]
+        newest, rest = changes[self.order[-1]], slope.astype(real)
+        along, first, second = steps @ rest, np.zeros(count), np.zeros(count)
+        for i in reversed(self.order):
+            first[i] = (along[i] - products[i] @ first) / products[i, i]
+        rest -= first.astype(real) @ changes
+        rest *= inverse
+        rest *= real.type(products[self.order[-1], self.order[-1]] / max(newest @ (newest * inverse), 1e-30))
+        along = changes @ rest
+        for i in self.order:
+            second[i] = first[i] - (along[i] + second @ products[:, i]) / products[i, i]
+        rest += second.astype(real) @ steps
+        return np.negative(rest, dtype=np.float64)

@@ -1,0 +1,104 @@
+"""The Hessian of a linear model, from rows picked in proportion to their curvature.
+
+With a rare class or a sharp corner nearly all the curvature lies in a few rows. Scoring a row is cheap next
+to its outer product, so many rows are scored and few are multiplied out.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import glade
+
+from .candidates import LinearCandidates
+from .tiles import GRADIENTS, SLACK
+
+LEAST_BATCH = 512  # dense rows that wait to be multiplied together
+
+
+class Curvature(glade.GLA):
+    """Sums h x x' over rows x = (features - `shift`, 1), taking a row with the chance h / `threshold`."""
+
+    def __init__(self, candidates: LinearCandidates, threshold: float, shift: np.ndarray) -> None:
+        self.candidates, self.threshold, self.shift = candidates, threshold, shift
+        self.columns = candidates.objective.inputs()
+
+    def inputs(self) -> dict[str, Any]:
+        return self.columns
+
+    def init(self) -> dict[str, Any]:
+        return {"products": glade.Additive((len(self.shift) + 1,) * 2), "waiting": []}
+
+    def accumulate(self, state: Any, chunk: "glade.Chunk") -> None:
+        unused = np.zeros((SLACK + 1, 1)), np.zeros((0, GRADIENTS))
+        shift, phase = glade.read_only(self.shift), chunk.seed % 1021 / 1021
+        for matrix, ranges, curvatures in self.candidates.scan(*unused, chunk, np.empty(len(chunk))):
+            rows, weights, phase = _pick(ranges, curvatures, self.threshold, phase)
+            if isinstance(matrix, tuple):
+                _add_sparse_products(matrix, rows, weights, shift, state.products)
+            else:
+                state.waiting.append(_gather(matrix, rows, weights, shift))
+        if sum(map(len, state.waiting)) >= max(LEAST_BATCH, 2 * len(shift)):
+            state.products += _products(state.waiting)
+            state.waiting.clear()
+
+    def merge(self, state: Any, other: Any) -> None:
+        state.products += other.products
+        state.waiting.extend(other.waiting)
+
+    def terminate(self, state: Any) -> np.ndarray:
+        if self.candidates.features.is_sparse:
+            return state.products + np.tril(state.products, -1).T
+        return state.products + _products(state.waiting) if state.waiting else state.products
+
+
+def _products(batches: list[np.ndarray]) -> np.ndarray:
+    rows = batches[0] if len(batches) == 1 else np.concatenate(batches)
+    return rows.T @ rows
+
+
+@glade.jit
+def _pick(
+    ranges: np.ndarray, curvatures: np.ndarray, threshold: float, phase: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Systematic sampling: a row is taken whenever the running sum of chances passes a whole number."""
+    rows, weights = np.empty(len(curvatures) + 1, np.int64), np.empty(len(curvatures) + 1)
+    at = count = 0
+    for r in range(len(ranges)):
+        for row in range(ranges[r, 0], ranges[r, 1]):
+            rows[count], weights[count] = row, max(curvatures[at], threshold)
+            phase += curvatures[at] / weights[count]
+            count = int(phase)
+            at += 1
+    return rows[:count], weights[:count], phase - count
+
+
+@glade.jit
+def _gather(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    width = len(shift)
+    gathered = np.empty((len(rows), width + 1), matrix.dtype)
+    for i in range(len(rows)):
+        root, row = np.sqrt(weights[i]), rows[i]
+        for j in range(width):
+            gathered[i, j] = (matrix[row, j] - shift[j]) * root
+        gathered[i, width] = root
+    return gathered
+
+
+@glade.jit
+def _add_sparse_products(
+    matrix: Any, rows: np.ndarray, weights: np.ndarray, shift: np.ndarray, lower: np.ndarray
+) -> None:
+    offsets, indices, values = matrix
+    width = len(shift)
+    shifted = np.empty(width)
+    for i in range(len(rows)):
+        start = np.uintp(offsets[rows[i]])
+        for a in range(np.uintp(offsets[rows[i] + 1]) - start):
+            j = np.uintp(indices[start + a])
+            shifted[a] = values[start + a] - shift[j]
+            scaled = weights[i] * shifted[a]
+            for b in range(a + np.uintp(1)):
+                lower[j, np.uintp(indices[start + b])] += scaled * shifted[b]
+            lower[width, j] += scaled
+        lower[width, width] += weights[i]

@@ -1,0 +1,183 @@
+"""The objective of a linear model with one output."""
+
+import functools
+import math
+from collections.abc import Generator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import glade
+from glas.features import Features, Target
+from glas.models.objective import Line, Objective, Penalty, Point
+
+from .candidates import LinearCandidates
+from .curvature import Curvature
+from .losses import LOGISTIC, SQUARED, Loss
+
+FIRST_SMOOTHING = 1.0
+CACHED_FEATURES = 30_000  # beyond this a sparse model's random accesses leave the core's own cache
+SCATTERED_ROWS = 1 << 17  # over a hundred blocks, which a fair sample of unshuffled rows needs
+RARE = 30  # a sample says little about a feature that is non-zero in fewer of its rows
+
+
+class LinearObjective(Objective):
+    """The sum of weight * loss(x.coef + intercept, y) over rows, plus the penalty on `coef`.
+
+    The weights are `coef`, then the score at `centre`, the features' means. That score stands in for the
+    intercept because it hardly depends on the coefficients.
+    """
+
+    def __init__(
+        self, features: Features, target: Target, loss: Loss, l1: float, l2: float, fit_intercept: bool = True
+    ) -> None:
+        self.features, self.target, self.loss, self.fit_intercept = features, target, loss, fit_intercept
+        self.size = features.width + fit_intercept
+        self.penalty = Penalty(float(l1), float(l2), free=int(fit_intercept))
+        self.centre = features.mean if fit_intercept else np.zeros(features.width)
+        self.spread = features.variance if fit_intercept else features.variance + features.mean**2
+        # The intercept does a constant feature's work, whose gradient would be only rounding error.
+        self.constants = np.flatnonzero((self.spread == 0) & (features.mean != 0))
+        self.label_shift = target.mean if loss is SQUARED and fit_intercept else 0.0
+        self.smoothing = FIRST_SMOOTHING if loss.corner else 0.0
+        self.real: Any = np.float64 if features.is_sparse else np.dtype(features.dtype).type
+        self.precision = float(np.finfo(self.real).eps)
+        if target.classes is not None:
+            self.least_sample = int(RARE * target.total_weight / target.totals.min())
+        self._set_costs()
+
+    def _set_costs(self) -> None:
+        width, wordy = self.features.width, np.dtype(self.real).itemsize / 4
+        self.loss_cost = self.loss.cost * wordy**1.5
+        if self.features.is_sparse:
+            entries = float(self.features.nonzeros.sum()) / max(self.features.table_rows, 1)
+            per_entry = 5 if width <= CACHED_FEATURES else 10
+            self.row_cost, self.gradient_cost = 30 + per_entry * entries, 2 + per_entry * entries / 5
+            self.hessian_cost = 20 + 1.5 * entries**2
+        else:
+            self.row_cost, self.gradient_cost = 10 + width * wordy, 1 + width * wordy / 14
+            self.hessian_cost = 10 + width * wordy * (2 + width / 24)
+
+    def inputs(self) -> dict[str, Any]:
+        return {name: name for name in (*self.features.columns, *self.target.columns)}
+
+    def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """`coef` and `intercept`, for the features as they are delivered."""
+        coef = weights[: self.features.width]
+        return coef, float(weights[-1] - coef @ self.centre) if self.fit_intercept else 0.0
+
+    def weights(self, coef: np.ndarray, intercept: float) -> np.ndarray:
+        """The inverse of `coefficients`, for a warm start."""
+        weights = np.append(coef, [intercept + coef @ self.centre] if self.fit_intercept else [])
+        weights[self.constants] = 0
+        return weights
+
+    def start(self, seed: int) -> np.ndarray:
+        """Zero coefficients, and about the best intercept for them."""
+        mean = self.target.mean
+        intercept = math.log(self.target.totals[1] / self.target.totals[0]) if self.loss is LOGISTIC else mean
+        return self.weights(np.zeros(self.features.width), intercept)
+
+    def scales(self) -> np.ndarray:
+        return np.append(self.spread, [1.0] * self.fit_intercept) * (
+            self.target.total_weight * self.loss.curvature
+        )
+
+    def candidates(self, line: Line) -> LinearCandidates:
+        return LinearCandidates(self, line)
+
+    def loss_and_gradient(
+        self, chunk: "glade.Chunk", weights: np.ndarray, gradient: np.ndarray | None
+    ) -> float:
+        candidates = self.candidates(Line.through(weights, graded=int(gradient is not None)))
+        state = SimpleNamespace(**{name: np.zeros(f.shape) for name, f in candidates.fields().items()})
+        candidates.accumulate(state, chunk)
+        if gradient is not None:
+            gradient += candidates.gradient(state, 0)
+        return float(candidates.losses(state)[0])
+
+    def centred_gradient(self, sums: np.ndarray) -> np.ndarray:
+        """The gradient by the weights, from the kernels' gradient by `coef` and `intercept`."""
+        gradient = np.array(sums[..., : self.size])
+        if self.fit_intercept:
+            gradient[..., :-1] -= sums[..., -1:] * self.centre
+        gradient[..., self.constants] = 0
+        return gradient
+
+    def centred_diagonal(self, sums: np.ndarray) -> np.ndarray:
+        """About the Hessian's diagonal, from the kernels' sums of curvature times squared values."""
+        diagonal = np.array(sums[: self.size])
+        if self.fit_intercept:
+            diagonal[:-1] *= self._share_of_spread
+        return diagonal
+
+    @functools.cached_property
+    def _share_of_spread(self) -> np.ndarray:
+        return self.spread / np.maximum(self.spread + self.centre**2, np.finfo(float).tiny)
+
+    def hessian(self, point: Point, rows: int) -> Generator["glade.Pass", Any, np.ndarray]:
+        features, table_rows = self.features, self.features.table_rows
+        greatest = self.loss.curvature / (self.smoothing or 1) * self.target.total_weight / table_rows
+        typical = (
+            point.diagonal[-1] / table_rows
+            if self.fit_intercept and point.diagonal is not None
+            else greatest / 4
+        )
+        typical = max(typical, greatest * 1e-12)
+        scanned = min(rows * greatest / typical, max(rows, point.rows))
+        if point.exact:
+            scanned = max(scanned, min(SCATTERED_ROWS, table_rows / 5))
+        scanned = table_rows if scanned > table_rows / 2 else scanned
+        threshold = typical * (scanned / rows if rows < table_rows else 1e-9)
+
+        # Shifting sparse rows would fill them, so only features that every row holds are shifted in advance.
+        shift = self.centre * (features.nonzeros == table_rows) if features.is_sparse else self.centre
+        candidates = self.candidates(Line.through(point.weights, graded=0))
+        sample = yield glade.Pass(
+            Curvature(candidates, threshold, shift), rows=int(scanned) if scanned < table_rows else None
+        )
+        products = sample.value * (sample.rows / sample.rows_read)
+        if features.is_sparse:
+            products[:-1] -= np.outer(self.centre - shift, products[-1])
+            products[:, :-1] -= np.outer(products[:, -1], self.centre - shift)
+        products[self.constants] = products[:, self.constants] = 0
+        return products[: self.size, : self.size]
+
+    def hessian_diagonal(self, hessian: np.ndarray) -> np.ndarray:
+        """What `centred_diagonal` would give for the rows behind `hessian`."""
+        diagonal = hessian.diagonal().copy()
+        if self.fit_intercept:
+            diagonal[:-1] += self.centre * (2 * hessian[-1, :-1] + self.centre * hessian[-1, -1])
+        return self.centred_diagonal(diagonal)
+
+    def doubt(self, rows: int) -> np.ndarray:
+        share, nonzeros = rows / self.features.table_rows, self.features.nonzeros
+        hits = np.append(np.maximum(nonzeros, 1) * share, [rows] * self.fit_intercept)
+        return np.where(hits < RARE, self.scales() / hits, 0)
+
+    def gap_bound(self, point: Point) -> float:
+        """The duality gap of the rows' slopes, with a Newton estimate for the unpenalised intercept."""
+        if not self.penalty.l2 or point.diagonal is None:
+            return np.inf
+        slope = self.penalty.least_slope(point.weights, point.gradient)
+        penalised = self.penalty.penalised(slope)
+        of_intercept = slope[-1] ** 2 / max(point.diagonal[-1], 1e-300) if self.fit_intercept else 0.0
+        return float(penalised @ penalised / (2 * self.penalty.l2) + 2 * of_intercept)
+
+    def why_unbounded(self, point: Point) -> str | None:
+        if self.loss is not LOGISTIC or self.penalty.l1 or self.penalty.l2:
+            return None
+        # A row on the wrong side costs at least log(2) times its weight.
+        mean_weight = self.target.total_weight / self.features.table_rows
+        lightest = (
+            1.0 if self.target.weight is None and self.target.key_weights is None else 1e-6 * mean_weight
+        )
+        if point.objective >= math.log(2) * lightest:
+            return None
+        return "the classes are separable, so without a penalty the weights grow for ever; set l2 above 0"
+
+    def stochastic(self) -> Any:
+        from .stochastic import linear_stochastic
+
+        return linear_stochastic(self)
