@@ -1,0 +1,10 @@
+from .models.linear.model import LinearModel as LinearModel
+from .models.linear.trainers import SVM as SVM
+from .models.linear.trainers import LeastSquares as LeastSquares
+from .models.linear.trainers import Logistic as Logistic
+from .aggregates.extremes import Max as Max
+from .aggregates.extremes import Min as Min
+from .aggregates.sums import Count as Count
+from .aggregates.sums import Mean as Mean
+from .aggregates.sums import Sum as Sum
+from .aggregates.variance import Variance as Variance

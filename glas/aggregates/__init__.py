@@ -1,0 +1,1 @@
+"""The standard aggregates: sums and moments, extremes, sketches, samples and k-means."""
