@@ -61,5 +61,5 @@ class Shared(Field):
 class Nested:
     """Another GLA's fields as one field, repeated over `shape`: how a GLA wraps others."""
 
-    fields: dict[str, Any]
+    layout: Any  # what its `layout()` gives
     shape: Shape = ()

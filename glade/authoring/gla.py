@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from glade.authoring.state import State, merge_declared, rows_seen
+from glade.authoring.state import Layout, State, merge_declared, rows_seen
 from glade.errors import InputError
 
 if TYPE_CHECKING:
@@ -95,6 +95,16 @@ class GLA:
         if columns := getattr(self.accumulate, "columns", None):
             return list(columns(table).values())
         return [table[name].name for name in self.inputs().values()] or list(table.columns)
+
+    def layout(self) -> Layout:
+        """What `init` declares, checked."""
+        layout = Layout(self.init())
+        if not self.overrides("merge") and (fields := layout.undeclared_merges()):
+            raise InputError(
+                f"{self.title} needs a merge method, since its field {fields[0]!r} does not say how it merges; "
+                "or declare it as glade.Additive(), glade.Minimum() or glade.Maximum()"
+            )
+        return layout
 
     def prepared(self, table: "Table") -> Self:
         """A private copy, ready to run on `table`."""

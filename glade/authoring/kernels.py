@@ -18,7 +18,7 @@ from glade.authoring.fingerprint import fingerprint
 from glade.authoring.gla import GLA, Stored
 from glade.authoring.inspection import Compiler, as_constant, attribute_uses, is_helper
 from glade.authoring.loops import Form, LoopPlan, reader_for
-from glade.authoring.state import SKIPPED, State
+from glade.authoring.state import State, rows_skipped
 from glade.errors import InputError, unknown_name
 from glade.storage.table import Table
 
@@ -103,7 +103,7 @@ class BoundKernel:
             gaps = [gap for name in gappy if (gap := chunk.column(name).missing()) is not None]
             if gaps:
                 absent = np.logical_or.reduce(gaps)
-                state._records[SKIPPED] += np.count_nonzero(absent)
+                rows_skipped(state)[...] += np.count_nonzero(absent)
                 chunk = chunk.where(~absent)
         self._run(self.kernel.form, state, chunk, _NO_GROUPS)
 

@@ -151,7 +151,7 @@ class LoopPlan:
 _NEXT_GROUP = [
     "group = np.uint32(groups[position - one])",
     f"if len(records) > 4096 and position + np.uint64({_PREFETCH_AHEAD}) < np.uint64(len(groups)):",
-    f"    prefetch_record(records[np.uint32(groups[position + np.uint64({_PREFETCH_AHEAD})])])",
+    f"    prefetch(records[np.uint32(groups[position + np.uint64({_PREFETCH_AHEAD})])])",
     "position += one",
     "record = records[group]",
     f"record.{SEEN} += 1",

@@ -1,4 +1,4 @@
-"""`merge` and `terminate` for stacks of states, in one call where the GLA allows it."""
+"""`merge`, `terminate` and `estimate` for stacks of states, in one call where the GLA allows it."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +16,11 @@ from glade.authoring.state import (
     stack_shape,
 )
 from glade.authoring.values import stacked
+from glade.execution.estimate import Estimate
 
 if TYPE_CHECKING:
     from glade.authoring.gla import GLA
+    from glade.execution.sample import Sample
 
 _SPOT_CHECKS = 8
 
@@ -61,6 +63,16 @@ def terminated(gla: "GLA", state: State) -> Any:
         if values is None:
             return stacked([gla.terminate(state[index]) for index in np.ndindex(shape)], shape)
         return values
+
+
+def estimated(sample: "Sample") -> Estimate:
+    """The estimate of a sample, or of each of its groups."""
+    gla, shape = sample.gla, stack_shape(sample.parts)[1:]
+    if gla.vectorized or not shape or not gla.overrides("estimate"):
+        return gla.estimate(sample)
+    each = [gla.estimate(sample.of(gla, sample.parts[:, *index])) for index in np.ndindex(shape)]
+    parts = (stacked([getattr(one, part) for one in each], shape) for part in ("value", "low", "high"))
+    return Estimate(*parts, error=max((one.relative_error() for one in each), default=np.inf))
 
 
 def _elementwise_values(gla: "GLA", state: State) -> np.ndarray | None:

@@ -41,7 +41,7 @@ class Layout:
             elif isinstance(field, Field):
                 (self.arrays if field.shape else self.scalars)[name] = field
             elif isinstance(field, Nested):
-                self.nested[name] = Layout(field.fields), field.shape
+                self.nested[name] = field.layout, field.shape
             elif isinstance(field, type) and issubclass(field, Field):
                 raise InputError(f"the field {name!r} lacks its brackets: write glade.{field.__name__}()")
             else:
@@ -133,6 +133,10 @@ def stack_shape(state: State) -> Shape:
 
 def rows_seen(state: State) -> Any:
     return state._records[SEEN]
+
+
+def rows_skipped(state: State) -> Any:
+    return state._records[SKIPPED]
 
 
 def rows_used(state: State) -> Any:

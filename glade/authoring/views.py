@@ -110,16 +110,17 @@ def copy_record(typing: Any, into: Any, source: Any) -> Any:
 
 
 @intrinsic
-def prefetch_record(typing: Any, record: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        for_writing, keep_close, data = map(cgutils.int32_t, (1, 3, 1))
-        builder.call(
-            prefetch, [builder.bitcast(arguments[0], cgutils.voidptr_t), for_writing, keep_close, data]
-        )
+def prefetch(typing: Any, target: Any) -> Any:
+    """Start fetching a record, or the bytes at an address, into the cache."""
 
-    return types.void(record), build
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convert = builder.inttoptr if isinstance(target, types.Integer) else builder.bitcast
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        for_reading, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(fetch, [convert(arguments[0], cgutils.voidptr_t), for_reading, keep_close, data])
+
+    return types.void(target), build
 
 
 @intrinsic

@@ -17,7 +17,7 @@ from glade.errors import InputError
 from glade.execution.checkpoint import Checkpoint
 from glade.execution.estimate import Estimate, Interrupted, Result
 from glade.execution.executor import Session
-from glade.execution.run import Run, reported
+from glade.execution.run import Run
 from glade.execution.sample import Sample
 from glade.execution.scan import scan
 from glade.execution.task import OutOfTime
@@ -90,7 +90,9 @@ class Engine:
         progress, shown = run.progress, 0
 
         def so_far(interrupted: bool = False) -> Result:
-            return run.result(replace(reported(progress.best), exact=False), gla.notes(), interrupted)
+            return run.result(
+                replace(Estimate.reported(progress.best), exact=False), gla.notes(), interrupted
+            )
 
         try:
             gla = gla.prepared(run.table)

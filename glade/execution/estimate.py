@@ -27,6 +27,11 @@ class Estimate:
         bounds = answer if exact and all(map(is_numeric, leaves(answer))) else None
         return cls(answer, bounds, bounds, exact)
 
+    @classmethod
+    def reported(cls, answer: Any) -> "Estimate":
+        """What was given to `Run.report`, as an estimate."""
+        return cls.of(answer() if callable(answer) else answer, exact=False)
+
     def relative_error(self) -> float:
         """The furthest that any bound lies from its value, as a share of that value."""
         if self.exact:

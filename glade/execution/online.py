@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from glade.authoring.gla import GLA, Pass, Passes
 from glade.execution.estimate import Estimate
 from glade.execution.sample import Sample
-from glade.execution.scan import layout_of
 
 if TYPE_CHECKING:
     from glade.execution.run import Run
@@ -39,7 +38,7 @@ def aggregate(gla: GLA, run: "Run") -> Passes:
                 return True
         return gla.steer(sample)
 
-    state_bytes = layout_of(gla).nbytes
+    state_bytes = gla.layout().nbytes
     parts = _PARTS if _PARTS * state_bytes <= _BYTES_FOR_PARTS else _FEWEST_PARTS
     if parts * state_bytes > _BYTES_FOR_PARTS and 6 * parts * state_bytes > run.memory:
         parts = 1  # an answer without bounds is better than none

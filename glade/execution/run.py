@@ -39,6 +39,7 @@ class Run:
     confidence: float = 0.95
     time_limit: float | None = None
     streaming: bool = False
+    filtered: bool = False  # passes see only some rows, while the table's statistics cover all
     checkpoints: Checkpoint | None = None
     progress: _Progress = field(default_factory=_Progress)
     _branch: tuple[str, ...] = ()
@@ -119,8 +120,3 @@ class Run:
         totals = self.table.rows, self.rows_read, self.seconds
         history, notes = list(self.progress.history), [*notes, *estimate.notes]
         return Result(value, low, high, estimate.exact, *totals, history, notes, interrupted)
-
-
-def reported(answer: Any) -> Estimate:
-    """What was given to `Run.report`, as an estimate."""
-    return Estimate.of(answer() if callable(answer) else answer, exact=False)

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glade.authoring.gla import GLA, Pass
-from glade.authoring.state import Layout
+from glade.authoring.gla import Pass
 from glade.errors import InputError
 from glade.execution.executor import Member, Session
 from glade.execution.order import rows_in
@@ -68,20 +67,10 @@ def scan(
         yield
 
 
-def layout_of(gla: GLA) -> Layout:
-    layout = Layout(gla.init())
-    if not gla.overrides("merge") and (fields := layout.undeclared_merges()):
-        raise InputError(
-            f"{gla.title} needs a merge method, since its field {fields[0]!r} does not say how it merges; "
-            "or declare it as glade.Additive(), glade.Minimum() or glade.Maximum()"
-        )
-    return layout
-
-
 def _member(one: Pass, workers: int) -> Member:
     # Powers of two, so that in a shared scan the finest parts fold evenly into everyone's.
     parts_per_worker = 1 << (-(-(one.parts or 1) // workers) - 1).bit_length()
-    return Member(one.gla, layout_of(one.gla), parts_per_worker)
+    return Member(one.gla, one.gla.layout(), parts_per_worker)
 
 
 def _check_memory(members: list[Member], workers: int, run: "Run") -> None:

@@ -1,0 +1,125 @@
+"""A GLA for each distinct key."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glade.authoring.chunk import Chunk
+from glade.authoring.fields import Nested
+from glade.authoring.gla import GLA, Pass, Passes
+from glade.authoring.stacks import estimated, merge_into, terminated
+from glade.authoring.state import State, rows_seen
+from glade.combinators.keys import DirectNumbering, FindKeys, HashedNumbering, Numbering
+from glade.errors import InputError
+from glade.execution.estimate import Estimate
+from glade.storage.columns import ScalarColumn
+from glade.storage.table import Table
+
+if TYPE_CHECKING:
+    from glade.execution.run import Run
+    from glade.execution.sample import Sample
+
+MAY_BE_MISSING = "Groups may be missing: only part of the table was read."
+_ALWAYS_DIRECT_BYTES, _MOST_DIRECT_BYTES = 1 << 20, 1 << 30
+_FIRST_PREVIEW_ROWS, _PREVIEW_GROWTH = 1 << 16, 8
+
+
+class GroupBy(GLA):
+    """The value is an Arrow table of the keys, sorted, and `value`; with `low` and `high` while inexact."""
+
+    def __init__(self, keys: str | Sequence[str], gla: GLA) -> None:
+        self.keys = list(dict.fromkeys([keys] if isinstance(keys, str) else keys))
+        self.gla = gla
+        if not self.keys:
+            raise InputError("GroupBy needs at least one key column")
+        if gla.overrides("iterate") or gla.overrides("steer"):
+            raise InputError(
+                f"{gla.title} decides its own passes, so it cannot be grouped; filter it with where"
+            )
+
+    def prepare(self, table: Table) -> None:
+        for name in self.keys:
+            if not isinstance(table[name], ScalarColumn):
+                raise InputError(f"the {table[name].type} column {name!r} cannot be a group key")
+        self.gla = self.gla.prepared(table)
+        self.gla.reads(table)
+
+    def iterate(self, run: "Run") -> Passes:
+        table = run.table
+        # Slots for keys that never occur are worth it up to about the size of a column.
+        budget = min(_MOST_DIRECT_BYTES, max(_ALWAYS_DIRECT_BYTES, 16 * table.rows))
+        columns = [table[name] for name in self.keys]
+        numbering = DirectNumbering.within(budget // self.gla.layout().nbytes, columns)
+        if numbering is None:
+            if run.streaming or run.time_limit is not None:
+                yield from self._previews(run)
+            numbering = (yield FindKeys(self.keys)).value
+        return (yield from run.aggregate(_Grouped(self.keys, self.gla, numbering, table)))
+
+    def _previews(self, run: "Run") -> Passes:
+        """Finding every key takes a whole pass, so first give answers for the keys of a sample."""
+        rows = _FIRST_PREVIEW_ROWS
+        while rows * _PREVIEW_GROWTH <= run.table.rows:
+            numbering = (yield Pass(FindKeys(self.keys), rows=rows)).value
+            grouped = _Grouped(self.keys, self.gla, numbering, run.table)
+            estimate = grouped.estimate((yield Pass(grouped, rows=rows, parts=8)))
+            run.report(replace(estimate, notes=(MAY_BE_MISSING,)))
+            rows *= _PREVIEW_GROWTH
+
+    def notes(self) -> list[str]:
+        return self.gla.notes()
+
+    @property
+    def title(self) -> str:
+        return f"{self.gla.title} by {', '.join(self.keys)}"
+
+
+class _Grouped(GLA):
+    """The pass itself: the inner GLA's state with one more axis."""
+
+    vectorized = True
+
+    def __init__(self, keys: list[str], gla: GLA, numbering: Numbering, table: Table) -> None:
+        self.keys, self.gla, self.numbering, self._table = keys, gla, numbering, table
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_table": None}  # workers have their own
+
+    @property
+    def title(self) -> str:
+        return self.gla.title
+
+    def reads(self, table: Table) -> list[str]:
+        return [*self.keys, *self.gla.reads(table)]
+
+    def init(self) -> dict[str, Any]:
+        return {"groups": Nested(self.gla.layout(), (self.numbering.count,))}
+
+    def accumulate(self, state: State, chunk: Chunk) -> None:
+        self.gla.accumulate_groups(state.groups, chunk, self.numbering.numbers(chunk))
+
+    def merge(self, state: State, other: State) -> None:
+        merge_into(self.gla, state.groups, other.groups)
+
+    def terminate(self, state: State) -> Any:
+        seen = self._seen(rows_seen(state.groups))
+        groups = state.groups if len(seen) == self.numbering.count else state.groups[seen]
+        return self._as_table(seen, value=terminated(self.gla, groups))
+
+    def estimate(self, sample: "Sample") -> Estimate:
+        seen = self._seen(rows_seen(sample.parts.groups).sum(axis=0))
+        inner = estimated(sample.of(self.gla, sample.parts.groups[:, seen]))
+        table = self._as_table(seen, value=inner.value, low=inner.low, high=inner.high)
+        if len(seen) < self.numbering.all_held(self._table):
+            return Estimate(table, notes=(MAY_BE_MISSING,))
+        return Estimate(table, error=inner.relative_error())
+
+    def _seen(self, rows: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(rows[:-1] if isinstance(self.numbering, HashedNumbering) else rows)
+
+    def _as_table(self, groups: np.ndarray, **values: Any) -> Any:
+        from glade.combinators.grouped_table import grouped_table
+
+        return grouped_table(self.numbering.keys(self._table, groups), values)

@@ -1,0 +1,60 @@
+"""Groups' keys and values as an Arrow table."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from glade.errors import InputError
+from glade.storage.columns import ScalarColumn
+
+
+def grouped_table(keys: list[ScalarColumn], values: dict[str, Any]) -> pa.Table:
+    """Sorted by key, with gaps last. A key that is itself called `value` comes out as `value_key`."""
+    groups = len(keys[0])
+    columns = {key.name + "_key" * (key.name in ("value", "low", "high")): key.to_arrow() for key in keys}
+    order = [(name, "ascending") for name in columns]
+    table = pa.table(columns | {name: _column(value, groups) for name, value in values.items()})
+    only = keys[0].values
+    if (
+        len(keys) == 1
+        and keys[0].type != "text"
+        and keys[0].missing() is None
+        and (only[1:] > only[:-1]).all()
+    ):
+        return table
+    return table.sort_by(order)
+
+
+def _column(value: Any, groups: int) -> pa.Array:
+    """Dicts and tuples become structs, and each group's array a list."""
+    if value is None:
+        return pa.nulls(groups, pa.float64())
+    if isinstance(value, tuple):
+        value = dict(zip(getattr(value, "_fields", map(str, range(len(value)))), value, strict=True))
+    if isinstance(value, dict):
+        return pa.StructArray.from_arrays(
+            [_column(item, groups) for item in value.values()], list(map(str, value))
+        )
+    if isinstance(value, pa.Array):
+        return value
+    if value.ndim > 1:
+        items = _column(value.reshape(groups * value.shape[1], *value.shape[2:]), groups * value.shape[1])
+        return pa.FixedSizeListArray.from_arrays(items, value.shape[1])
+    if value.dtype != object:
+        return pa.array(value, from_pandas=True)
+    try:
+        return pa.array(list(map(_in_arrow_terms, value.tolist())), from_pandas=True)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"a grouped GLA's values must fit in a table column: {error}") from None
+
+
+def _in_arrow_terms(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {str(key): _in_arrow_terms(item) for key, item in value.items()}
+    if isinstance(value, pa.Table):
+        return value.to_pylist()
+    return value.tolist() if isinstance(value, np.ndarray) else value

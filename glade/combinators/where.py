@@ -1,0 +1,97 @@
+"""A GLA on some of the rows."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glade.authoring.algorithms import with_each_pass
+from glade.authoring.chunk import Chunk
+from glade.authoring.gla import GLA, Pass, Passes
+from glade.authoring.state import State, rows_seen, rows_skipped
+from glade.combinators.conditions import rows_where
+from glade.combinators.syntax import Node, parse
+from glade.execution.estimate import Estimate
+from glade.storage.table import Table
+
+if TYPE_CHECKING:
+    from glade.execution.run import Run
+    from glade.execution.sample import Sample
+
+
+class Where(GLA):
+    """`gla` on the rows that meet a condition: an expression, or a function from a chunk to booleans."""
+
+    def __init__(self, condition: str | Callable[[Chunk], np.ndarray], gla: GLA) -> None:
+        self.condition = parse(condition) if isinstance(condition, str) else condition
+        self.gla = gla
+
+    def prepare(self, table: Table) -> None:
+        if isinstance(self.condition, Node):  # on no rows at all, which checks its names and types
+            self._keep(Chunk(table, np.zeros((1, 2), np.int64)))
+        self.gla = self.gla.prepared(table)
+
+    def iterate(self, run: "Run") -> Passes:
+        return with_each_pass(self._filtered, self.gla.iterate(replace(run, filtered=True)))
+
+    def _filtered(self, one: Pass) -> Pass:
+        if one.table is not None:  # other data, such as a validation file
+            return one
+        filtered = copy.copy(self)
+        filtered.gla = one.gla
+        return replace(one, gla=filtered)
+
+    def _keep(self, chunk: Chunk) -> np.ndarray:
+        if isinstance(self.condition, Node):
+            return rows_where(self.condition, chunk)
+        return np.asarray(self.condition(chunk), bool).reshape(len(chunk))
+
+    def accumulate(self, state: State, chunk: Chunk) -> None:
+        kept = chunk.where(self._keep(chunk))
+        if len(kept.ranges):
+            self.gla.accumulate(state, kept)
+        rows_skipped(state)[...] += len(chunk) - len(kept)
+
+    def accumulate_groups(self, states: State, chunk: Chunk, groups: np.ndarray) -> None:
+        keep = self._keep(chunk)
+        if keep.any():
+            self.gla.accumulate_groups(states, chunk.where(keep), groups[keep])
+        for counter in (rows_seen(states), rows_skipped(states)):
+            np.add.at(counter, groups[~keep], 1)
+
+    def reads(self, table: Table) -> list[str]:
+        tested = self.condition.columns() if isinstance(self.condition, Node) else []
+        return [*tested, *self.gla.reads(table)]
+
+    # The state is the inner GLA's own, so all the rest is the inner GLA's too.
+
+    def init(self) -> dict[str, Any]:
+        return self.gla.init()
+
+    def merge(self, state: State, other: State) -> None:
+        self.gla.merge(state, other)
+
+    def terminate(self, state: State) -> Any:
+        return self.gla.terminate(state)
+
+    def estimate(self, sample: "Sample") -> Estimate:
+        return self.gla.estimate(sample.of(self.gla, sample.parts))
+
+    def steer(self, sample: "Sample") -> bool:
+        return self.gla.steer(sample)
+
+    def notes(self) -> list[str]:
+        return self.gla.notes()
+
+    def overrides(self, method: str) -> bool:
+        return self.gla.overrides(method)
+
+    @property
+    def vectorized(self) -> bool:  # type: ignore[override]
+        return self.gla.vectorized
+
+    @property
+    def title(self) -> str:
+        return self.gla.title

@@ -1,0 +1,179 @@
+import duckdb
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import glade
+from glade import GroupBy, Together, Where
+
+
+class Rows(glade.GLA):
+    def init(self):
+        return {"rows": glade.Additive()}
+
+    def accumulate(self, state, chunk):
+        state.rows += len(chunk)
+
+    def terminate(self, state):
+        return state.rows
+
+
+class Spend(glade.GLA):
+    def init(self):
+        return {"total": glade.Additive(), "count": glade.Additive()}
+
+    @glade.row_kernel
+    def accumulate(state, row):
+        state.total += row.price
+        state.count += 1
+
+    def terminate(self, state):
+        return state.total if state.count else None
+
+
+KEYS = ["quantity", "customer", "rate", "city", "day", "paid"]
+
+
+def assert_groups(table, expected):
+    rows = [tuple(row.values()) for row in table.to_pylist()]
+    assert [row[:-1] for row in rows] == [row[:-1] for row in expected]
+    assert [row[-1] for row in rows] == pytest.approx([row[-1] for row in expected])
+
+
+@given(
+    keys=st.lists(st.sampled_from(KEYS), min_size=1, max_size=3, unique=True),
+    workers=st.integers(1, 5),
+    chunk_rows=st.integers(100, 4000),
+)
+def test_groups_equal_duckdb(orders, keys, workers, chunk_rows):
+    expected = duckdb.sql(f"select {', '.join(keys)}, sum(price) from orders group by all order by all")
+    with glade.Engine(workers, chunk_rows=chunk_rows) as engine:
+        assert_groups(engine.run(GroupBy(keys, Spend()), orders).value, expected.fetchall())
+
+
+@pytest.mark.parametrize("key", ["city", "customer"])
+def test_filtered_groups_in_worker_processes(engine, orders, stored_orders, key):
+    expected = duckdb.sql(f"select {key}, sum(price) from orders where quantity > 5 group by 1 order by 1")
+    result = engine.run(Where("quantity > 5", GroupBy(key, Spend())), stored_orders)
+    assert_groups(result.value, expected.fetchall())
+
+
+def test_a_filter_inside_a_group_keeps_the_group(orders):
+    value = glade.run(GroupBy("quantity", Where("quantity > 5", Spend())), orders).value
+    query = "select quantity, sum(price) filter (quantity > 5) from orders group by 1 order by 1"
+    assert_groups(value, duckdb.sql(query).fetchall())
+
+
+def test_nan_keys_are_one_group_and_so_are_zeros():
+    value = glade.run(GroupBy("k", Rows()), {"k": np.array([np.nan, -np.nan, 0.0, -0.0])}).value
+    assert value.to_pydict() == {"k": [0.0, None], "value": [2, 2]}
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+def test_no_rows_make_no_groups(dtype):
+    assert glade.run(GroupBy("k", Rows()), {"k": np.zeros(0, dtype)}).value.num_rows == 0
+
+
+def test_many_scattered_keys():
+    keys = np.random.default_rng(0).integers(0, 2**62, 100_000).repeat(2)
+    value = glade.run(GroupBy("k", Spend()), {"k": keys, "price": keys / 2.0}).value
+    assert np.array_equal(value["k"], np.unique(keys))
+    assert np.array_equal(value["value"], np.unique(keys).astype(float))
+
+
+CONDITIONS = [
+    "price > 1",
+    "price * quantity - 1 <= 2.5e0 / 2",
+    "quantity % 2 = -1",
+    "quantity BETWEEN 2 AND 5",
+    "quantity not in (1, -2, 3)",
+    "customer % 3 <> 0",
+    "city = 'O''Fallon'",
+    "'Oslo' <= city",
+    "city in ('東京', 'nowhere')",
+    "city like 'O%s_o'",
+    "city not like '%s'",
+    "city is null",
+    "rate is not null",
+    "day >= '2024-01-20'",
+    "day < date '2024-01-05'",
+    "day in ('2024-01-02', '2024-01-03')",
+    "paid",
+    "paid = false",
+    "1 = 1",
+]
+conditions = st.recursive(
+    st.sampled_from(CONDITIONS),
+    lambda inner: (
+        st.builds("not ({})".format, inner)
+        | st.builds("({} {} {})".format, inner, st.sampled_from(["and", "OR"]), inner)
+    ),
+    max_leaves=5,
+)
+
+
+def assert_count(orders, condition):
+    (expected,) = duckdb.sql(f"select count(*) from orders where {condition}").fetchall()[0]
+    assert glade.run(Where(condition, Rows()), orders).value == expected
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_each_condition_equals_duckdb(orders, condition):
+    assert_count(orders, condition)
+
+
+@given(condition=conditions)
+def test_logic_with_gaps_equals_duckdb(orders, condition):
+    assert_count(orders, condition)
+
+
+def test_python_spellings(orders):
+    ours = glade.run(Where('(1 < `quantity` <= 4) & (city == "Oslo") & (day is not None)', Rows()), orders)
+    query = "select count(*) from orders where quantity between 2 and 4 and city = 'Oslo' and day is not null"
+    assert (ours.value,) == duckdb.sql(query).fetchall()[0]
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("prise > 1", "did you mean 'price'"),
+        ("price >", "character 8"),
+        ("price", "not a condition"),
+        ("city > 3", "cannot compare"),
+        ("day > '01/02/2024'", "not a date"),
+        ("price = null", "is null"),
+        ("__import__('os').getpid()", "expected an operator"),
+        ("(" * 500 + "paid" + ")" * 500, "limit"),
+    ],
+)
+def test_bad_conditions_are_explained(orders, condition, message):
+    with pytest.raises(glade.InputError, match=message):
+        glade.run(Where(condition, Rows()), orders)
+
+
+def test_several_glas_share_one_scan(orders):
+    result = glade.run(Together({"rows": Rows(), "by city": GroupBy("city", Rows())}), orders)
+    assert result.value["rows"] == sum(result.value["by city"]["value"].to_pylist()) == len(orders)
+    assert result.exact and result.rows_read == len(orders)
+
+
+def test_several_glas_for_each_group(orders):
+    value = glade.run(GroupBy("paid", Together({"rows": Rows(), "spend": Spend()})), orders).value.flatten()
+    expected = duckdb.sql("select paid, count(*), sum(price) from orders group by 1 order by 1").fetchall()
+    assert_groups(value, expected)
+
+
+def test_error_waits_for_a_rare_key():
+    rng = np.random.default_rng(0)
+    data = {"k": rng.choice(["a", "b", "c"], 400_000).astype("U4"), "price": rng.normal(10, 1, 400_000)}
+    early = glade.run(GroupBy("k", Spend()), data, error=0.05)
+    assert early.rows_read < 100_000 and early.value.column_names == ["k", "value", "low", "high"]
+    data["k"][123] = "rare"
+    assert glade.run(GroupBy("k", Spend()), data, error=0.05).value.num_rows == 4
+
+
+def test_an_early_answer_says_that_groups_may_be_missing():
+    data = {"k": np.arange(600_000) % 1000 / 7, "price": np.ones(600_000)}
+    first = next(glade.stream(GroupBy("k", Spend()), data))
+    assert not first.exact and first.rows_read < 600_000 and "may be missing" in first.notes[0]
