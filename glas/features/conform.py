@@ -12,7 +12,7 @@ _ARROW_TYPES = {"text": "string", "numbers": "float64", "dates": "timestamp[us]"
 
 
 def conformed(table: glade.Table, recipe: Recipe) -> glade.Table:
-    """`table`, but where the recipe has the category "42" and the data the number 42, and the like, converted."""
+    """`table`, with columns converted where, say, the recipe has the category "42" and the data has 42."""
     converted = {}
     for encoding in recipe.encodings:
         column, wanted = table[encoding.column], wanted_contents(encoding)

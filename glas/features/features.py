@@ -34,6 +34,7 @@ class Features:
         self, recipe: Recipe, table: glade.Table, *, dtype: DTypeLike = np.float32, centre: bool = True
     ) -> None:
         self.recipe, self.columns, self.width = recipe, recipe.columns, recipe.width
+        self.table_rows, self.table_shuffled = table.rows, table.shuffled
         self.missing: dict[str, int] = {}
         self.unknown: dict[str, int] = {}
         columns: list[Any] = [table[name] for name in self.columns]
@@ -135,7 +136,7 @@ class Features:
             share = nonzeros / max(rows, 1)
             return share, share * (1 - share), nonzeros
         if isinstance(column, glade.SparseColumn):
-            move = _index_move(encoding, column)
+            move = encoding.index_move(column.index_base)
             self._blocks.append(Block(*place, move=move))
             mean, variance, nonzeros = (
                 _moved(values, move, encoding.width)
@@ -172,7 +173,7 @@ def _can_stay(encoding: Encoding, column: Any, centre: bool) -> bool:
     if encoding.kind != "vector" or column.stats.missing:
         return False
     if isinstance(column, glade.SparseColumn):
-        return _index_move(encoding, column) == 0 and column.width <= encoding.width
+        return encoding.index_move(column.index_base) == 0 and column.width <= encoding.width
     stats, values = column.stats, column.values
     return values.flags.c_contiguous and not (
         centre and _is_far_off_centre(stats.mean, stats.variance, values.itemsize)
@@ -181,13 +182,6 @@ def _can_stay(encoding: Encoding, column: Any, centre: bool) -> bool:
 
 def _is_far_off_centre(mean: np.ndarray, variance: np.ndarray, float_size: int) -> bool:
     return bool(((np.abs(mean) > FAR_OFF_CENTRE[float_size] * np.sqrt(variance)) & (variance > 0)).any())
-
-
-def _index_move(encoding: Encoding, column: glade.SparseColumn) -> int:
-    """Indices in LIBSVM files mean the same whatever a file counts from. Matrices go by position."""
-    if encoding.index_base is None or column.index_base is None:
-        return 0
-    return column.index_base - encoding.index_base
 
 
 def _moved(values: np.ndarray, move: int, width: int) -> np.ndarray:

@@ -97,7 +97,7 @@ class Packer:
         stage = np.zeros(packing.GROUP * packing.STAGE_ROWS, self.dtype)
         scratch = np.empty((most + packing.GROUP) * width + packing.GROUP, self.dtype)
         offset = 0
-        for piece, rows in _split(ranges, self.piece_rows):
+        for piece, rows in split_ranges(ranges, self.piece_rows):
             numbers = scratch[: rows * width].reshape(rows, width)
             if self.has_columns:
                 packing.pack_columns(self.sources, piece, stage, scratch)
@@ -120,7 +120,7 @@ class Packer:
         return glade.read_only(offsets), glade.read_only(indices[:size]), glade.read_only(values[:size])
 
 
-def _split(ranges: np.ndarray, limit: int) -> Iterator[tuple[np.ndarray, int]]:
+def split_ranges(ranges: np.ndarray, limit: int) -> Iterator[tuple[np.ndarray, int]]:
     """The ranges regrouped into lots of at most `limit` rows, each with its number of rows."""
     lot, room = [], limit
     for start, stop in ranges.tolist():

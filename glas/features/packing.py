@@ -7,7 +7,6 @@ converted eight at a time into a small stage, which is then transposed in vector
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -41,7 +40,7 @@ NUMBERS, CATEGORY, VECTOR = range(3)
 
 
 def type_code(values: np.ndarray) -> int:
-    return CODES[values.dtype.str[1:]]
+    return CODES[values.dtype.str[1:3]]
 
 
 @intrinsic
@@ -87,10 +86,10 @@ def _transpose(typing: Any, stage: Any, row: Any, out: Any, at: Any, width: Any)
 
 @glade.jit(inline=True, _nrt=False)
 def _convert_as(dtype: Any, source: Any, start: int, out: np.ndarray) -> None:
-    values = numba.carray(_pointer(source.address, dtype), start + len(out))[start:]
+    values = _pointer(source.address, dtype)
     shift, fill = source.shift, source.fill
     for i in range(len(out)):
-        value = np.float64(values[i])
+        value = np.float64(values[start + i])
         out[i] = value - shift if value == value else fill
 
 

@@ -54,13 +54,17 @@ class Encoding:
     def categories(self) -> list[str | None]:
         return json.loads(self.vocabulary.tobytes())
 
-    def slots(self, dictionary: Iterable[str]) -> np.ndarray:
+    def slots(self, dictionary: Iterable[str | None]) -> np.ndarray:
         """Each dictionary entry's feature within this column, then that of a missing value (code -1)."""
         texts = [*dictionary, None]
         if self.kind == "hashed":
             return np.array([zlib.crc32((text or "").encode()) % self.width for text in texts], np.int32)
         known = {category: slot for slot, category in enumerate(self.categories())}
         return np.array([known.get(text, NO_FEATURE) for text in texts], np.int32)
+
+    def index_move(self, index_base: int | None) -> int:
+        """Indices in LIBSVM files mean the same whatever a file counts from. Matrices go by position."""
+        return 0 if self.index_base is None or index_base is None else index_base - self.index_base
 
     def names(self, slots: Iterable[int]) -> list[str]:
         match self.kind:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -90,11 +90,9 @@ class Target:
                 f"column {label!r} has only one class, {chosen.classes[totals.argmax()]!r}"
                 f"{', with a weight above zero' if len(found) > 1 else ''}; a classifier needs at least two"
             )
-        ys = np.array([-1.0, 1.0]) if len(totals) == 2 else np.arange(len(totals), dtype=np.float64)
-        mean = float(np.average(ys, weights=totals))
-        variance = float(np.average((ys - mean) ** 2, weights=totals))
         key_weights = None if factors is None else factors[owners]
-        return cls(label, weight, chosen, totals, mean, variance, keys, ys[owners], key_weights)
+        encoded = _class_codes(len(totals))[owners]
+        return cls(label, weight, chosen, totals, 0, 0, keys, encoded, key_weights).with_totals(totals)
 
     @property
     def classes(self) -> list[Any] | None:
@@ -112,20 +110,33 @@ class Target:
     def columns(self) -> list[str]:
         return [self.label] if self.weight is None else [self.label, self.weight]
 
-    def against_the_rest(self, position: int) -> Target:
-        """The two-class target in which one class of several is positive."""
-        share = self.totals[position] / self.total_weight
-        return Target(
-            self.label,
-            self.weight,
-            Labels([False, True]),
-            self.total_weight * np.array([1 - share, share]),
-            2 * share - 1,
-            4 * share * (1 - share),
-            self.keys,
-            np.where(self.encoded == position, 1.0, -1.0),
-            self.key_weights,
+    def with_totals(self, totals: np.ndarray) -> Self:
+        if self.labels is None:
+            return replace(self, totals=totals)
+        ys = _class_codes(len(totals))
+        mean = float(np.average(ys, weights=totals))
+        return replace(
+            self, totals=totals, mean=mean, variance=float(np.average((ys - mean) ** 2, weights=totals))
         )
+
+    def against_the_rest(self, position: int) -> Self:
+        """The two-class target in which one class of several is positive."""
+        binary = replace(
+            self, labels=Labels([False, True]), encoded=np.where(self.encoded == position, 1.0, -1.0)
+        )
+        return binary.with_totals(np.array([np.delete(self.totals, position).sum(), self.totals[position]]))
+
+    def survey_other(self, table: glade.Table) -> Generator[glade.Pass, Any, Target]:
+        """The same classes in another table, whose rows are weighted as these are."""
+        weight = self.weight if self.weight in table else None
+        factors = None
+        if self.classes and self.key_weights is not None:
+            positions = np.maximum(self.encoded, 0).astype(np.int64)
+            factors = {
+                self.classes[at]: factor for at, factor in zip(positions, self.key_weights, strict=True)
+            }
+        options = {"regression": self.labels is None, "labels": self.labels, "class_weight": factors}
+        return Target.survey(table, self.label, None, weight, **options)
 
     def rows(self, chunk: glade.Chunk) -> tuple[np.ndarray, np.ndarray | None]:
         """y, and the weights unless all are 1: new float64 arrays, in the chunk's order."""
@@ -142,6 +153,10 @@ class Target:
         if not _look_up(stored, glade.read_only(self.keys), glade.read_only(values)):
             raise glade.InputError(f"column {self.label!r} holds labels too close together to be classes")
         return stored
+
+
+def _class_codes(count: int) -> np.ndarray:
+    return np.array([-1.0, 1.0]) if count == 2 else np.arange(count, dtype=np.float64)
 
 
 @glade.jit
