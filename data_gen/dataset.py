@@ -2,9 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
@@ -12,11 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import glade
+from glade.storage.threads import map_ahead
 
 Batch = dict[str, Any]
 
 BATCH_VALUES = 1 << 21
-THREADS = min(os.cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,15 +47,13 @@ class Dataset(ABC):
     def batches(self) -> Iterator[Batch]:
         """The rows in order, made on threads a few batches ahead of the consumer."""
         step = max(BATCH_VALUES // self.values_per_row, 1)
-        pending: deque[Future[Batch]] = deque()
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(THREADS) as pool:
-            for number, start in enumerate(range(0, max(self.rows, 1), step)):
-                rng = np.random.Generator(np.random.SFC64([self.seed, 1 + self.draw, number]))
-                pending.append(pool.submit(self.batch, rng, min(step, self.rows - start)))
-                if len(pending) > THREADS:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+
+        def numbered_batch(start: int) -> Batch:
+            rng = np.random.Generator(np.random.SFC64([self.seed, 1 + self.draw, start // step]))
+            return self.batch(rng, min(step, self.rows - start))
+
+        with threadpool_limits(1, "blas"):
+            yield from map_ahead(numbered_batch, range(0, max(self.rows, 1), step))
 
     def in_memory(self) -> Batch:
         """All the rows, as a dict of NumPy arrays, CSR matrices or Arrow lists that `glade.run` accepts."""
@@ -76,8 +72,8 @@ class Dataset(ABC):
         return {name: filled[name] if name in filled else _joined(pieces[name]) for name in batch}
 
     def write(self, path: str | os.PathLike[str]) -> "glade.Table":
-        """Stream the rows to a table folder."""
-        return glade.import_table(self.batches(), path)
+        """Stream the rows to a table folder. They are independent draws, so they need no shuffle."""
+        return glade.write_table(self.batches(), path, order="random", expected_rows=self.rows)
 
 
 def _joined(pieces: list[Any]) -> Any:

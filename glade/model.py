@@ -117,7 +117,7 @@ class Model(ABC):
         """`data` as a table. Source files are read as the training files were, unless options differ."""
         is_source = isinstance(data, str | os.PathLike) and not os.path.isdir(data)  # noqa: PTH112
         if is_source or isinstance(data, list | tuple):
-            data_options = self.reading_options() | data_options
+            data_options = self.reading_options() | {"shuffle": False} | data_options
         return glade.as_table(data, **data_options)
 
     @staticmethod

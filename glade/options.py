@@ -3,9 +3,11 @@
 import dataclasses
 import inspect
 import sys
+import tomllib
 import types
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Union
 
 import msgspec
@@ -14,7 +16,15 @@ from glade.errors import InputError, unknown_name
 
 REQUIRED = inspect.Parameter.empty
 
-_TYPE_NAMES = {bool: "true or false", int: "integer", float: "number", str: "text", dict: "table", Any: "any"}
+_TYPE_NAMES = {
+    Path: "file name",
+    bool: "true or false",
+    int: "integer",
+    float: "number",
+    str: "text",
+    dict: "table",
+    Any: "any",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +78,14 @@ def check_options(options: Mapping[str, Option], given: Mapping[str, Any]) -> di
                 f"the option {option.name!r} is required" + f": {option.help}" * bool(option.help)
             )
     return {name: options[name].convert(value) for name, value in given.items()}
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on the command line: TOML where it is valid TOML, and otherwise the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
 
 def describe_type(hint: Any) -> str:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +13,7 @@ import pyarrow as pa
 
 import glade
 from glade.cache import cache_folder
+from glade.storage.threads import map_ahead
 
 CHUNK_BYTES = 16 << 20
 MOST_CHUNK_ROWS = 1 << 18
@@ -28,16 +27,8 @@ T = TypeVar("T")
 def map_chunks(table: glade.Table, function: Callable[[glade.Chunk], T]) -> Iterator[T]:
     """An empty table gives one empty chunk, so that callers still learn the shape of the output."""
     step = min(max(CHUNK_BYTES * table.rows // max(table.nbytes, 1), 1), MOST_CHUNK_ROWS)
-    threads = pa.cpu_count()
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, max(table.rows, 1), step):
-            ranges = np.array([[start, min(start + step, table.rows)]], np.int64)
-            pending.append(pool.submit(function, glade.Chunk(table, ranges)))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    spans = ([[start, min(start + step, table.rows)]] for start in range(0, max(table.rows, 1), step))
+    return map_ahead(function, (glade.Chunk(table, np.array(span, np.int64)) for span in spans))
 
 
 def predictions_in_source_order(model: glade.Model, table: glade.Table) -> Iterator[pa.Table]:

@@ -1,0 +1,54 @@
+"""Running programs as a user would, and making the files that they read."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glade.cli.export import write_table_file
+
+
+def python(*arguments: Any, cache: Path | None = None) -> subprocess.CompletedProcess[str]:
+    """Run this Python in a new process, with its own GLADE cache if one is given."""
+    environment = os.environ | ({"GLADE_CACHE": str(cache)} if cache else {})
+    command = [sys.executable, *map(str, arguments)]
+    finished = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if finished.returncode:
+        raise RuntimeError(finished.stderr.strip().rpartition("\n")[2])
+    return finished
+
+
+def glade_command(*arguments: Any, cache: Path | None = None) -> subprocess.CompletedProcess[str]:
+    return python("-m", "glade", *arguments, cache=cache)
+
+
+def write_config(path: Path, **sections: Mapping[str, Any]) -> Path:
+    lines = []
+    for section, keys in sections.items():
+        lines += [
+            f"[{section}]",
+            *(f"{key} = {json.dumps(value, default=str)}" for key, value in keys.items()),
+        ]
+    path.write_text("\n".join(lines))
+    return path
+
+
+def write_flat_file(batches: Iterable[Mapping[str, np.ndarray]], path: Path) -> Path:
+    """Write CSV or Parquet, with a vector column `name` spread over name0, name1, ..."""
+    import pyarrow as pa
+
+    def flat(batch: Mapping[str, np.ndarray]) -> pa.Table:
+        columns = {}
+        for name, values in batch.items():
+            columns |= (
+                {name: values} if values.ndim == 1 else {f"{name}{j}": x for j, x in enumerate(values.T)}
+            )
+        return pa.table(columns)
+
+    write_table_file(map(flat, batches), path)
+    return path

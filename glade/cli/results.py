@@ -1,0 +1,157 @@
+"""Any GLA's value as tables, for the terminal, the report and `output.table`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import glade
+from glade.cli.config import Config
+from glade.cli.export import fields_of, plain
+from glade.cli.terminal import aligned
+from glade.cli.text import show
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Grid = list[list[str]]
+
+MOST_COEFFICIENTS = 15
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One GLA's part of a result. An exact answer has no bounds."""
+
+    title: str
+    value: Any
+    low: Any = None
+    high: Any = None
+
+    def parts(self) -> "list[Answer] | None":
+        """The named parts of the value, each with its own bounds."""
+        fields = fields_of(self.value)
+        if fields is None:
+            return None
+        lows, highs = (fields_of(bound) or {} for bound in (self.low, self.high))
+        return [Answer(str(key), item, lows.get(key), highs.get(key)) for key, item in fields.items()]
+
+
+def answers_of(config: Config, result: "glade.Result") -> list[Answer]:
+    bounds = (None, None) if result.exact else (result.low, result.high)
+    if not config.is_list:
+        return [Answer(next(iter(config.glas)), result.value, *bounds)]
+    lows, highs = (bound or [None] * len(config.glas) for bound in bounds)
+    return [Answer(*one) for one in zip(config.glas, result.value, lows, highs, strict=True)]
+
+
+def grids(answer: Answer, most_rows: int) -> Iterator[tuple[str, Grid]]:
+    """The answer as captioned grids of text. A single value has an empty caption, and is its own row."""
+    value = answer.value
+    if isinstance(value, glade.Model):
+        summary = {key: item for key, item in value.summary().items() if not is_records(item)}
+        rows = [[key, show(item)] for key, item in summary.items() if item is not None]
+        if answer.low is not None and answer.low != answer.high:
+            rows.append(["objective's bounds", f"{show(answer.low)} to {show(answer.high)}"])
+        yield answer.title, rows
+        if largest := value.largest_coefficients(min(most_rows, MOST_COEFFICIENTS)):
+            yield "largest coefficients", [[show(name), show(weight)] for name, weight in largest]
+    elif (parts := answer.parts()) is not None:
+        inner = [grid for part in parts[:most_rows] for grid in grids(part, most_rows)]
+        rows = [row for caption, grid in inner if not caption for row in grid]
+        yield answer.title, rows + _left_out(len(parts), most_rows)
+        yield from ((caption, grid) for caption, grid in inner if caption)
+    elif is_arrow(value) or is_records(value) or (isinstance(value, np.ndarray) and value.ndim):
+        table = as_arrow(answer)
+        head = table.slice(0, most_rows)
+        cells = zip(*(map(show, column.to_pylist()) for column in head.columns), strict=True)
+        rows = [list(map(show, table.column_names)), *map(list, cells)]
+        yield answer.title, rows + _left_out(len(table), most_rows)
+    else:
+        bounds = [f"{show(answer.low)} to {show(answer.high)}"] if answer.low is not None else []
+        yield "", [[show(answer.title), show(value), *bounds]]
+
+
+def _left_out(count: int, most_rows: int) -> Grid:
+    return [[f"({count - most_rows:,} more)"]] if count > most_rows else []
+
+
+def is_arrow(value: Any) -> bool:
+    return hasattr(value, "column_names")
+
+
+def is_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def as_arrow(answer: Answer) -> "pa.Table":
+    """A table stays as it is. An array has a row per item, a model one per coefficient, all else one row."""
+    import pyarrow as pa
+
+    value = answer.value
+    if is_arrow(value):
+        return value
+    if is_records(value):
+        return pa.Table.from_pylist(value)
+    if isinstance(value, glade.Model):
+        named = value.largest_coefficients(2**62)
+        return pa.table({"name": [name for name, _ in named], "value": [weight for _, weight in named]})
+    columns = {}
+    parts = answer.parts()
+    for part in parts or [Answer("value", value, answer.low, answer.high)]:
+        columns[part.title] = part.value
+        if part.low is not None:
+            prefix = f"{part.title}_" if parts else ""
+            columns |= {f"{prefix}low": part.low, f"{prefix}high": part.high}
+    if not parts and isinstance(value, np.ndarray) and value.ndim:
+        return pa.table({name: _column(items.tolist()) for name, items in columns.items()})
+    return pa.table({name: _column([item]) for name, item in columns.items()})
+
+
+def _column(items: list[Any]) -> "pa.Array":
+    import pyarrow as pa
+
+    try:
+        return pa.array(items)
+    except (pa.ArrowException, OverflowError):
+        try:
+            return pa.array(plain(items))
+        except (pa.ArrowException, OverflowError):  # mixed types, or integers past 64 bits
+            return pa.array(map(str, plain(items)), pa.string())
+
+
+def stacked(answers: list[Answer]) -> "pa.Table":
+    """Several answers in one table, with a `gla` column to tell them apart."""
+    import pyarrow as pa
+
+    tables = [as_arrow(answer) for answer in answers]
+    if len(tables) == 1:
+        return tables[0]
+    tables = [
+        t.add_column(0, "gla", pa.repeat(a.title, len(t))) for a, t in zip(answers, tables, strict=True)
+    ]
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException:  # a column holds numbers for one GLA, and text or lists for another
+        return pa.concat_tables(map(_values_as_text, tables), promote_options="permissive")
+
+
+def _values_as_text(table: "pa.Table") -> "pa.Table":
+    import pyarrow as pa
+
+    texts = [[None if item is None else str(item) for item in column.to_pylist()] for column in table.columns]
+    return pa.table([pa.array(column, pa.string()) for column in texts], table.column_names)
+
+
+def describe_run(result: "glade.Result") -> str:
+    passes = result.rows_read / result.rows if result.rows else 1
+    extent = f"{passes:.1%} of" if passes <= 1 else f"{passes:.1f} passes over"
+    return f"{'exact' if result.exact else 'estimate'}, from {extent} {result.rows:,} rows in {result.seconds:.2f} s"
+
+
+def as_text(answers: list[Answer], most_rows: int) -> str:
+    every = [grid for answer in answers for grid in grids(answer, most_rows)]
+    singles = [row for caption, grid in every if not caption for row in grid]
+    blocks = [f"{show(caption)}\n{aligned(grid, indent=2)}".rstrip() for caption, grid in every if caption]
+    return "\n\n".join(filter(None, [aligned(singles), *blocks]))

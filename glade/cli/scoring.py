@@ -1,0 +1,35 @@
+"""`glade predict` and `glade evaluate`."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+import glade
+from glade.cli.data import checked_flags, input_files
+from glade.cli.export import TABLE_ENDINGS, check_destination, print_json, write_csv, write_table_file
+from glade.cli.results import Answer, as_text
+from glade.cli.terminal import log
+from glade.cli.text import printable
+
+
+def predict(model_path: Path, data: str, output: Path | None, **flags: Any) -> None:
+    if output:
+        check_destination(output, [model_path, *input_files([data])], TABLE_ENDINGS)
+    pieces = glade.load_model(model_path).predict_batches(data, **checked_flags(flags))
+    if output:
+        log.info("wrote %s predictions to %s", f"{write_table_file(pieces, output):,}", output)
+    elif sys.stdout.isatty():
+        text = io.BytesIO()
+        write_csv(pieces, text)
+        print(*map(printable, text.getvalue().decode().splitlines()), sep="\n")
+    else:
+        write_csv(pieces, sys.stdout.buffer)
+
+
+def evaluate(model_path: Path, data: str, as_json: bool, **flags: Any) -> None:
+    metrics = glade.load_model(model_path).evaluate(data, **checked_flags(flags))
+    if as_json:
+        print_json(metrics)
+    else:
+        print(as_text([Answer(name, value) for name, value in metrics.items()], sys.maxsize))
