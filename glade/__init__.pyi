@@ -53,3 +53,6 @@ from .storage.writer import write_table as write_table
 from .combinators.group_by import GroupBy as GroupBy
 from .combinators.together import Together as Together
 from .combinators.where import Where as Where
+from .authoring.state import rows_seen as rows_seen
+from .authoring.state import rows_skipped as rows_skipped
+from . import testing as testing

@@ -8,3 +8,8 @@ from .aggregates.sums import Count as Count
 from .aggregates.sums import Mean as Mean
 from .aggregates.sums import Sum as Sum
 from .aggregates.variance import Variance as Variance
+from .models.crf.feature_dicts import feature_table as feature_table
+from .models.crf.trainer import CRF as CRF
+from .models.factorization.trainer import Factorization as Factorization
+from .models.crf.model import CRFModel as CRFModel
+from .models.factorization.model import FactorizationModel as FactorizationModel

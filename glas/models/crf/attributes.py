@@ -1,0 +1,217 @@
+"""A token's attributes, such as `U02:word=the`, as integer keys. A model weighs each for every label."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import glade
+from glas.models.crf.template import Template, parse_template
+
+UNKNOWN = -1
+NAMES, VALUES, COUNTS = "attributes", "attribute_values", "attribute_counts"
+
+
+class Sentences(NamedTuple):
+    """Sentence s is tokens `offsets[s]:offsets[s + 1]`; token t is entries `starts[t]:starts[t + 1]`."""
+
+    offsets: np.ndarray  # int64
+    starts: np.ndarray  # int64
+    attributes: np.ndarray  # a key for each entry, or its row of weights; UNKNOWN where it has none
+    values: np.ndarray  # float32
+
+
+class Attributes(ABC):
+    """Reads attributes from one table. `bound_to` gives the same keys for another."""
+
+    columns: list[str]  # the first has an item for each token
+    has_values = False  # other than 1
+    learns_transitions = True
+
+    def columns_in(self, table: glade.Table) -> list[str]:
+        """What `columns` are called in another table."""
+        # The CoNLL reader calls a file's last field `label`, even where the file has no labels.
+        unlabelled = [*self.columns[:-1], "label"]
+        return unlabelled if list(table.columns) == unlabelled else self.columns
+
+    @abstractmethod
+    def bound_to(self, table: glade.Table) -> Attributes: ...
+
+    @abstractmethod
+    def read(self, table: glade.Table, ranges: np.ndarray) -> Sentences: ...
+
+    @abstractmethod
+    def name(self, key: int) -> str: ...
+
+    @abstractmethod
+    def contents(self) -> tuple[list[Sequence[str]], dict[str, Any]]:
+        """The vocabularies and the settings from which `restored_attributes` makes these again."""
+
+
+def restored_attributes(vocabularies: list[Sequence[str]], settings: dict[str, Any]) -> Attributes:
+    if settings["template"] is None:
+        return ListedAttributes(*vocabularies)
+    return TemplateAttributes(parse_template(settings["template"], settings["columns"]), vocabularies)
+
+
+class TemplateAttributes(Attributes):
+    """A key is a number in mixed radix: the template's line, then a digit for each of its macros.
+
+    A macro's digit is a place in its field's vocabulary or, above those, a distance past the sentence's edge.
+    """
+
+    def __init__(self, template: Template, vocabularies: list[Sequence[str]]) -> None:
+        self.template, self.vocabularies = template, vocabularies
+        self.columns, self.learns_transitions = list(template.columns), template.learns_transitions
+        self.recodings: list[np.ndarray] = []
+        fields = template.fields
+        sizes = dict(zip(fields, map(len, vocabularies), strict=True))
+        macros = []
+        for number, line in enumerate(template.lines):
+            scale = len(template.lines)
+            for offset, field in line.macros:
+                macros.append((number, offset, fields.index(field), sizes[field], scale))
+                scale *= max(sizes[field] + abs(offset), 1)
+            if scale >= 2**63:
+                raise glade.InputError(
+                    f"the template line {line.text!r} can take 10^{math.log10(scale):.0f} values, "
+                    "past the limit of 2^63; give it fewer macros"
+                )
+        self.macros = np.array(macros, np.int64).reshape(-1, 5)
+
+    @classmethod
+    def of(cls, template: Template, table: glade.Table) -> TemplateAttributes:
+        seen = [list(map(field.of, words_of(table, field.column))) for field in template.fields]
+        vocabularies: list[Sequence[str]] = [glade.Dictionary.of(dict.fromkeys(texts)) for texts in seen]
+        attributes = cls(template, vocabularies)
+        attributes.recodings = list(map(recoding, seen, vocabularies))
+        return attributes
+
+    def bound_to(self, table: glade.Table) -> TemplateAttributes:
+        bound = TemplateAttributes(self.template, self.vocabularies)
+        bound.columns = self.columns_in(table)
+        source = dict(zip(self.template.columns, bound.columns, strict=True))
+        words_of(table, bound.columns[0])
+        for field, vocabulary in zip(self.template.fields, self.vocabularies, strict=True):
+            bound.recodings.append(recoding(map(field.of, words_of(table, source[field.column])), vocabulary))
+        return bound
+
+    def read(self, table: glade.Table, ranges: np.ndarray) -> Sentences:
+        first = table[self.columns[0]].take(ranges)
+        source = dict(zip(self.template.columns, self.columns, strict=True))
+        taken = {first.name: first}
+        tokens, lines = len(first.items), len(self.template.lines)
+        codes = np.empty((len(self.recodings), tokens), np.int32)
+        for row, field, recode in zip(codes, self.template.fields, self.recodings, strict=True):
+            name = source[field.column]
+            if name not in taken:
+                taken[name] = aligned_with(first.offsets, table, name, ranges)
+            row[:] = recode[taken[name].items.values]
+        keys = np.empty((tokens, lines), np.int64)
+        _fill_keys(keys, codes, glade.read_only(first.offsets), glade.read_only(self.macros))
+        starts = np.arange(0, keys.size + 1, lines)
+        return Sentences(first.offsets, starts, keys.ravel(), np.ones(keys.size, np.float32))
+
+    def name(self, key: int) -> str:
+        number = key % len(self.template.lines)
+        texts = []
+        for _, offset, field, size, scale in self.macros[self.macros[:, 0] == number].tolist():
+            digit = key // scale % (size + abs(offset))
+            past_edge = f"_B{'-' if offset < 0 else '+'}{digit - size + 1}"
+            texts.append(self.vocabularies[field][digit] if digit < size else past_edge)
+        return self.template.lines[number].filled(texts)
+
+    def contents(self) -> tuple[list[Sequence[str]], dict[str, Any]]:
+        return self.vocabularies, {"template": self.template.text, "columns": list(self.template.columns)}
+
+
+class ListedAttributes(Attributes):
+    """Attributes that the table lists for each token, as `feature_table` writes them."""
+
+    has_values = True
+
+    def __init__(self, vocabulary: Sequence[str], recode: np.ndarray | None = None) -> None:
+        self.vocabulary = vocabulary
+        self.recode = np.r_[np.arange(len(vocabulary)), UNKNOWN] if recode is None else recode
+        self.columns = [COUNTS, NAMES, VALUES]
+
+    def bound_to(self, table: glade.Table) -> ListedAttributes:
+        if not all(name in table for name in self.columns):
+            raise glade.InputError("the model reads feature dicts; make the data with glas.feature_table")
+        return ListedAttributes(self.vocabulary, recoding(words_of(table, NAMES), self.vocabulary))
+
+    def read(self, table: glade.Table, ranges: np.ndarray) -> Sentences:
+        counts, names = table[COUNTS].take(ranges), table[NAMES].take(ranges)
+        starts = np.r_[0, np.cumsum(counts.items.values, dtype=np.int64)]
+        if (np.diff(starts) < 0).any() or not np.array_equal(starts[counts.offsets], names.offsets):
+            raise glade.InputError(f"column {COUNTS!r} does not add up to the lengths of {NAMES!r}")
+        values = aligned_with(names.offsets, table, VALUES, ranges).items.values.astype(np.float32)
+        return Sentences(counts.offsets, starts, self.recode[names.items.values].astype(np.int64), values)
+
+    def name(self, key: int) -> str:
+        return self.vocabulary[key]
+
+    def contents(self) -> tuple[list[Sequence[str]], dict[str, Any]]:
+        return [self.vocabulary], {"template": None}
+
+
+def words_of(table: glade.Table, name: str) -> Sequence[str]:
+    """The distinct items of a column that holds a list of strings in each row."""
+    column = table[name]
+    if column.type == "sequence" and len(column.items) == 0:
+        return []
+    if column.type != "sequence" or column.items.type != "text":
+        found = f"lists of {column.items.type}" if column.type == "sequence" else column.type
+        raise glade.InputError(f"a CRF needs a list of strings in each row of column {name!r}, not {found}")
+    return column.items.dictionary
+
+
+def recoding(texts: Iterable[str], vocabulary: Sequence[str]) -> np.ndarray:
+    """Each text's place in the vocabulary, or UNKNOWN. One more UNKNOWN serves the missing code, -1."""
+    places = {text: place for place, text in enumerate(vocabulary)}
+    return np.array([*(places.get(text, UNKNOWN) for text in texts), UNKNOWN], np.int32)
+
+
+def aligned_with(offsets: np.ndarray, table: glade.Table, name: str, ranges: np.ndarray) -> Any:
+    """Rows of a sequence column, which must have the lengths that `offsets` gives."""
+    column = table[name].take(ranges)
+    if not np.array_equal(column.offsets, offsets):
+        found, wanted = np.diff(column.offsets), np.diff(offsets)
+        first = np.argmax(found != wanted)
+        raise glade.InputError(
+            f"sentence {source_row(table, ranges, first) + 1} has {found[first]} items in column {name!r}, "
+            f"where {wanted[first]} are expected"
+        )
+    return column
+
+
+def source_row(table: glade.Table, ranges: np.ndarray, position: Any) -> int:
+    row = np.concatenate([np.arange(start, stop) for start, stop in ranges])[position]
+    return int(row if table.source_rows is None else table.source_rows[row])
+
+
+@glade.jit(_nrt=False)
+def _fill_keys(keys: np.ndarray, codes: np.ndarray, offsets: np.ndarray, macros: np.ndarray) -> None:
+    for sentence in range(len(offsets) - 1):
+        start, stop = offsets[sentence], offsets[sentence + 1]
+        for token in range(start, stop):
+            for line in range(keys.shape[1]):
+                keys[token, line] = line
+        for m in range(len(macros)):
+            line, offset, field, size, scale = (
+                macros[m, 0],
+                macros[m, 1],
+                macros[m, 2],
+                macros[m, 3],
+                macros[m, 4],
+            )
+            for token in range(start, stop):
+                place = token + offset
+                past_edge = max(start - place, place - stop + 1)
+                digit = size + past_edge - 1 if past_edge > 0 else codes[field, place]
+                key = keys[token, line]
+                keys[token, line] = UNKNOWN if digit < 0 or key < 0 else key + digit * scale

@@ -1,0 +1,160 @@
+"""A trained CRF: tagging, scoring and saving."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+import glade
+from glas.models.crf.attributes import Sentences, restored_attributes, words_of
+from glas.models.crf.chain import Chain, split_ranges
+from glas.models.crf.labels import LabelReader
+from glas.models.crf.tagging import Scheme
+from glas.models.saved import check_shapes, text_arrays, texts_from
+
+
+class CRFModel(glade.Model):
+    kind = "crf"
+
+    def __init__(self, chain: Chain, weights: np.ndarray, label: str, l2: float) -> None:
+        self.chain, self.label, self.l2 = chain, label, l2
+        self.weights = weights.astype(np.float32).reshape(chain.shape)
+
+    @property
+    def labels(self) -> list[str]:
+        return self.chain.labels
+
+    @property
+    def transitions(self) -> np.ndarray:
+        """The weights [from label, to label], which are -inf where a transition is ruled out."""
+        count = len(self.labels)
+        return np.where(self.chain.allowed[:count, :count], self.weights[:count, :count], -np.inf)
+
+    def tag(self, data: Any, **data_options: Any) -> list[list[str]]:
+        """The labels of each sentence."""
+        table = self.read(data, **data_options)
+        labels = self.predict(table)["prediction"].to_pylist()
+        lengths = np.diff(table[self.chain.attributes.bound_to(table).columns[0]].offsets)
+        if table.source_rows is not None:
+            lengths = lengths[np.argsort(table.source_rows)]
+        return [
+            labels[stop - length : stop] for length, stop in zip(lengths, np.cumsum(lengths), strict=True)
+        ]
+
+    def predictor(self, table: glade.Table) -> Callable[[glade.Chunk], dict[str, Any]]:
+        import pyarrow as pa
+
+        chain = self.chain.bound_to(table)
+        first_column = chain.attributes.columns[0]
+        names = pa.array(self.labels)
+
+        def predict(chunk: glade.Chunk) -> dict[str, Any]:
+            labels, probabilities = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
+            for _, sentences, best in self._tagged(chain, chunk):
+                labels.append(best)
+                probabilities.append(chain.probabilities(self.weights, sentences, best))
+            tokens = chunk.column(first_column)
+            lengths = np.diff(tokens.offsets)
+            return {
+                "sentence": np.repeat(chunk.source_rows, lengths),
+                "token": np.arange(lengths.sum()) - np.repeat(tokens.offsets[:-1], lengths),
+                **({} if chain.attributes.has_values else {"word": tokens.items.to_arrow()}),
+                "prediction": names.take(np.concatenate(labels)),
+                "probability": np.concatenate(probabilities),
+            }
+
+        return predict
+
+    def outputs_per_row(self, chunk: glade.Chunk) -> np.ndarray:
+        return np.diff(chunk.column(self.chain.attributes.columns_in(chunk.table)[0]).offsets)
+
+    def metrics(self, table: glade.Table) -> dict[str, Any]:
+        chain = self.chain.bound_to(table)
+        if self.label in chain.attributes.columns:
+            raise glade.InputError(
+                f"the data has no labels after its token columns, {chain.attributes.columns}"
+            )
+        # A rare label that training never saw is one that the model gets wrong.
+        present = words_of(table, self.label)
+        unseen = sorted(set(present) - set(self.labels))
+        if unseen and len(unseen) == len(present):
+            raise glade.InputError(f"the model knows none of the data's labels: {', '.join(unseen[:12])}")
+        scheme, reader = Scheme(self.labels + unseen), LabelReader(table, self.label, self.labels + unseen)
+
+        def tally(chunk: glade.Chunk) -> Any:
+            tokens, entities = np.zeros(2, np.int64), np.zeros((3, len(scheme.entity_names)), np.int64)
+            for ranges, sentences, best in self._tagged(chain, chunk):
+                truth = reader.read(table, ranges, sentences.offsets)
+                tokens += np.count_nonzero(truth == best), len(truth)
+                entities += scheme.entity_counts(truth, best, sentences.offsets)
+            return tokens, entities
+
+        (right, tokens), entities = map(sum, zip(*self.map_chunks(table, tally), strict=True))
+        correct, predicted, true = entities.sum(axis=1).tolist()
+        by_entity = zip(scheme.entity_names.tolist(), entities.T.tolist(), strict=True)
+        return {
+            "accuracy": int(right) / max(int(tokens), 1),
+            "f1": 2 * correct / max(predicted + true, 1),
+            "precision": correct / max(predicted, 1),
+            "recall": correct / max(true, 1),
+            "f1_by_entity": {name: 2 * hits / (a + b) for name, (hits, a, b) in by_entity if a + b},
+            "tokens": int(tokens),
+            "unseen_labels": unseen,
+        }
+
+    def details(self) -> dict[str, Any]:
+        return {"l2": self.l2, "labels": self.labels, "attributes": len(self.chain.keys)}
+
+    def largest_coefficients(self, count: int = 20) -> list[tuple[str, float]]:
+        sizes = np.abs(self.weights).ravel()
+        top = np.argpartition(-sizes, min(count, sizes.size - 1))[:count]
+        top = sorted(top[sizes[top] > 0], key=lambda place: -sizes[place])
+        return [
+            (self._name(*divmod(place, self.chain.shape[1])), float(self.weights.flat[place]))
+            for place in top
+        ]
+
+    def contents(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        vocabularies, settings = self.chain.attributes.contents()
+        count = len(self.labels)
+        weights = self.weights[:, :count]
+        arrays = {
+            "transitions": weights[:count],
+            "start": weights[count],
+            "end": weights[count + 1],
+            "coef": weights[count + 2 :],
+            "keys": self.chain.keys,
+            "allowed": self.chain.allowed,
+        }
+        for number, vocabulary in enumerate(vocabularies):
+            arrays |= text_arrays(f"vocabulary_{number}", vocabulary)
+        ours = {"label": self.label, "labels": self.labels, "l2": self.l2, "vocabularies": len(vocabularies)}
+        return arrays, settings | ours
+
+    @classmethod
+    def from_contents(cls, arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> Self:
+        labels, keys = settings["labels"], arrays["keys"].astype(np.int64)
+        n = len(labels)
+        if n < 2:
+            raise ValueError("it has fewer than two labels")
+        check_shapes(arrays, transitions=(n, n), start=(n,), end=(n,), allowed=(n + 1, n + 1))
+        check_shapes(arrays, keys=(keys.size,), coef=(keys.size, n))
+        vocabularies = [texts_from(arrays, f"vocabulary_{k}") for k in range(settings["vocabularies"])]
+        chain = Chain(
+            restored_attributes(vocabularies, settings), keys, labels, arrays["allowed"].astype(bool)
+        )
+        weights = np.vstack([arrays[name] for name in ("transitions", "start", "end", "coef")])
+        return cls(
+            chain, np.pad(weights, [(0, 0), (0, chain.shape[1] - n)]), settings["label"], settings["l2"]
+        )
+
+    def _tagged(self, chain: Chain, chunk: glade.Chunk) -> Iterator[tuple[np.ndarray, Sentences, np.ndarray]]:
+        for ranges in split_ranges(chunk.table[chain.attributes.columns[0]], chunk.ranges):
+            sentences = chain.sentences(chunk.table, ranges)
+            yield ranges, sentences, chain.best_labels(self.weights, sentences)
+
+    def _name(self, row: int, label: int) -> str:
+        count, to = len(self.labels), self.labels[label]
+        if row >= count + 2:
+            return f"{self.chain.attributes.name(int(self.chain.keys[row - count - 2]))} => {to}"
+        return f"{to} -> (end)" if row > count else f"{[*self.labels, '(start)'][row]} -> {to}"

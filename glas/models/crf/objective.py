@@ -1,0 +1,86 @@
+"""The CRF's negative log-likelihood, for batch and stochastic descent."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import glade
+from glas.models.crf.attributes import Sentences
+from glas.models.crf.chain import Chain, split_ranges
+from glas.models.crf.labels import LabelReader
+from glas.models.objective import Penalty
+from glas.models.stochastic import StochasticModel
+from glas.models.swept import SweptModel, SweptObjective
+
+
+class Labelled(NamedTuple):
+    sentences: Sentences
+    labels: np.ndarray
+    order: np.ndarray | None
+
+
+class _ChainModel(SweptModel):
+    def decayed(self, step: float, passes: int) -> float:
+        return step / (1 + passes / 2)
+
+
+class ChainObjective(SweptObjective[Labelled]):
+    step = 0.8
+    trial_rows = 1024
+
+    def __init__(
+        self,
+        chain: Chain,
+        labels: LabelReader,
+        l2: float,
+        uses: np.ndarray,
+        squares: np.ndarray,
+        transitions: np.ndarray,
+    ) -> None:
+        """Attributes occur `uses` times, with these sums of `squares`. `transitions` are counts, [from, to]."""
+        self.chain, self.labels, self.penalty = chain, labels, Penalty(l2=l2)
+        self.size = chain.shape[0] * chain.shape[1]
+        sentences = transitions[-1].sum()
+        self.row_cost = float(uses.sum() / sentences * chain.shape[1])
+        departures = np.r_[transitions.sum(axis=1), sentences] + 1
+        self.squares = np.r_[departures, squares]
+        self.moves = np.ones(chain.shape[0], np.float32)
+        self.moves[: chain.transition_rows] = chain.attributes.learns_transitions
+        # A rare attribute has few chances to move, so it takes longer steps. Each use pays its share of l2.
+        counts = np.r_[departures, uses]
+        rates = self.moves * counts**-0.25 / np.maximum(self.squares / counts, 1e-12 + l2 / counts)
+        decays = l2 / np.r_[np.full(chain.transition_rows, sentences), uses]
+        self.pace = np.stack([rates, decays], axis=1).astype(np.float32)
+
+    def stochastic(self) -> StochasticModel:
+        return _ChainModel(self)
+
+    def inputs(self) -> dict[str, Any]:
+        return {name: name for name in [*self.chain.attributes.columns, self.labels.column]}
+
+    def scales(self) -> np.ndarray:
+        return np.repeat(self.squares / len(self.chain.labels), self.chain.shape[1])
+
+    def pieces(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[Labelled]:
+        rng = np.random.default_rng(chunk.seed)
+        splits = list(split_ranges(chunk.table[self.labels.column], chunk.ranges))
+        for split in rng.permutation(len(splits)) if shuffle else range(len(splits)):
+            sentences = self.chain.sentences(chunk.table, splits[split])
+            labels = self.labels.read(chunk.table, splits[split], sentences.offsets)
+            yield Labelled(
+                sentences, labels, rng.permutation(len(sentences.offsets) - 1) if shuffle else None
+            )
+
+    def loss(self, piece: Labelled, weights: np.ndarray, gradient: np.ndarray | None = None) -> float:
+        if gradient is None:
+            return self.chain.sweep(weights, *piece)
+        return self.chain.sweep(weights, *piece, gradient, self._gradient_pace, step=-1)
+
+    def move(self, piece: Labelled, weights: np.ndarray, step: float, batch: int, lock: np.ndarray) -> float:
+        return self.chain.sweep(weights, *piece, weights, self.pace, step, batch, lock)
+
+    @cached_property
+    def _gradient_pace(self) -> np.ndarray:
+        return np.stack([self.moves, np.zeros_like(self.moves)], axis=1)

@@ -1,0 +1,1 @@
+"""Matrix factorization with biases, for ratings."""
