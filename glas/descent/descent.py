@@ -114,6 +114,7 @@ class Descent:
             winner, self.failures = race.point(best), 0
         else:
             winner, self.failures = (yield from self.evaluate(line.weights(best))), 0
+        self.direction.learn(0.0 if self.failures else float(steps[0] * shares[best]) or 1.0)
         if self.failures == 2:
             self.direction.restart()
         return Outcome(winner, race.values[: len(steps)], baseline, race.records(float(steps[0])))

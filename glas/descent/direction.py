@@ -52,5 +52,8 @@ class Steepest:
         """Gradients in units in which half the squared length is the decrement."""
         return gradients / np.sqrt(self.scales)
 
+    def learn(self, step: float) -> None:
+        """Hears which step along the last direction was best; zero if none gained."""
+
     def restart(self) -> None:
         """Called when the objective has changed, or the last direction led nowhere."""

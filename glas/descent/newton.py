@@ -19,6 +19,7 @@ FEWEST_ROWS, MOST_ROWS = (
     12,
     2000,
 )  # for each weight; k rows for each leave about 1 / k of the gap after a step
+LEAST_CAUTION = 2e-3
 
 
 def newton_pays(objective: Objective, rows: int, memory: int) -> bool:
@@ -41,24 +42,28 @@ class Newton(Steepest):
         self.previous: Point | None = None
         self.decrements = [np.inf, np.inf]  # at the last two exact points
         self.effort = 1  # multiplies the Hessian's rows, once progress has shown them to be too few
+        self.everywhere = False  # whether samples have been seen to miss rows that matter
+        self.caution = 0.0  # from 0 to 1; it rises when full steps overshoot
         self.sampled_at, self.sampled_rows, self.smoothing = np.inf, 0, objective.smoothing
 
     def propose(self, point: Point) -> Proposing:
-        if self.quadratic is not None and self.smoothing != self.objective.smoothing:
+        narrowed, self.smoothing = self.smoothing != self.objective.smoothing, self.objective.smoothing
+        if narrowed and self.quadratic is not None:
             # The optimum moves along a path as the corner narrows, and the old Hessian gives its tangent.
-            self.smoothing = self.objective.smoothing
             return Proposal(self.quadratic.minimise(point.weights, point.gradient)[0], np.inf, np.inf)
-        self.smoothing = self.objective.smoothing
         if self._is_stale(point):
             yield from self._sample_hessian(point)
         elif self.previous is not None and self.previous.exact and self.previous is not point:
             self._learn_from_step(self.previous, point)
-        self.quadratic = Quadratic(self._completed(point), self.objective.penalty, self.objective.precision)
-        direction, decrement = self.quadratic.minimise(point.weights, point.gradient)
-        self.previous = point
+
+        # A sample's weakest directions are mostly noise, so they are held back.
+        direction, decrement = self._solve(point, 0.0 if point.exact else 0.1 * len(self.scales) / point.rows)
+        self.previous, gap = point, SAFETY * decrement * self._blur() ** 2
         if point.exact:
             self.decrements = [self.decrements[1], decrement]
-        return Proposal(direction, decrement, SAFETY * decrement)
+        if self.caution and not self.smoothing:
+            direction, _ = self._solve(point, self.caution**2)
+        return Proposal(direction, decrement, gap)
 
     def move(self, weights: np.ndarray, direction: np.ndarray, step: float) -> np.ndarray:
         return step * direction
@@ -66,8 +71,18 @@ class Newton(Steepest):
     def whiten(self, gradients: np.ndarray) -> np.ndarray:
         return super().whiten(gradients) if self.quadratic is None else self.quadratic.whiten(gradients)
 
+    def learn(self, step: float) -> None:
+        if step < 0.4:
+            self.caution = min(max(self.caution, LEAST_CAUTION) / (2 * max(step, 0.01)), 1.0)
+        elif step > 0.7:
+            self.caution = self.caution / 4 if self.caution > LEAST_CAUTION else 0.0
+
     def restart(self) -> None:
         self.sampled_at, self.previous, self.decrements = np.inf, None, [np.inf, np.inf]
+
+    def _blur(self) -> float:
+        """How much wider than it is the Hessian takes the corner to be, so that steps see rows in their way."""
+        return 1 + 100 * self.caution if self.smoothing else 1.0
 
     def _wanted_rows(self, point: Point) -> int:
         """As many as a third of the last pass would pay for."""
@@ -77,40 +92,63 @@ class Newton(Steepest):
         return self.rows if rows > self.rows / 2 else int(rows)
 
     def _is_stale(self, point: Point) -> bool:
-        slow = self.decrements[1] > 0.2 * self.decrements[0]
-        settled = abs(self.sampled_at - point.value) <= 0.01 * point.value
-        if slow and settled and not self.objective.smoothing:
-            self.effort = min(2 * self.effort, 16)
+        if self.smoothing or abs(self.sampled_at - point.value) > 0.01 * point.value:
+            return True
+        if self.decrements[1] > 0.2 * self.decrements[0]:
+            self.effort = min(2 * self.effort, 8)
+            return True
         wanted = self._wanted_rows(point)
-        cheap = wanted * self.row_cost <= 2 * TRIFLE
         return (
-            slow or cheap or not settled or wanted >= 3 * self.sampled_rows or bool(self.objective.smoothing)
+            wanted * self.row_cost <= 2 * TRIFLE or wanted >= 3 * self.sampled_rows or self._disagrees(point)
         )
+
+    def _disagrees(self, point: Point) -> bool:
+        """Whether the exact diagonal shows the Hessian to be far off for some weight, as for a rare feature."""
+        if not point.exact or point.diagonal is None:
+            return False
+        exact, sampled = (
+            point.diagonal + 1e-9 * self.scales,
+            self.objective.hessian_diagonal(self.hessian) + 1e-9 * self.scales,
+        )
+        self.objective.penalty.add_curvature(exact)
+        self.objective.penalty.add_curvature(sampled)
+        return bool(np.any((exact > 2 * sampled) | (sampled > 2 * exact)))
 
     def _sample_hessian(self, point: Point) -> Generator["glade.Pass", Any, None]:
         self.sampled_at, self.sampled_rows = point.value, self._wanted_rows(point)
-        self.hessian = yield from self.objective.hessian(point, self.sampled_rows)
         self.cost = self.sampled_rows * self.row_cost + self.objective.size**3 / 30
+        blur = self.smoothing * self._blur()
+        self.hessian = yield from self.objective.careful_hessian(
+            point, self.sampled_rows, self.everywhere, blur
+        )
+        if (
+            not self.everywhere
+            and self.sampled_rows < self.rows
+            and self._blur() == 1
+            and self._disagrees(point)
+        ):
+            self.everywhere = True
+            yield from self._sample_hessian(point)
 
     def _learn_from_step(self, before: Point, after: Point) -> None:
-        """The BFGS update, which makes the Hessian agree with the change in the exact gradient."""
         step, change = after.weights - before.weights, after.gradient - before.gradient
         self.objective.penalty.add_gradient(-step, change)
-        expected = self.hessian @ step
-        if 0.1 < (change @ step) / max(expected @ step, 1e-300) < 10:
-            self.hessian += np.outer(change, change / (change @ step))
-            self.hessian -= np.outer(expected, expected / (expected @ step))
+        match_secant(self.hessian, step, change)
 
-    def _completed(self, point: Point) -> np.ndarray:
-        """The objective's Hessian: the sample's, put right for rare features, plus the penalty's."""
-        hessian = self.hessian.copy()
-        extra = 1e-12 * self.scales + (0.0 if point.exact else self.objective.doubt(self.sampled_rows))
+    def _solve(self, point: Point, damping: float) -> tuple[np.ndarray, float]:
+        hessian, extra = self.hessian.copy(), (1e-12 + damping) * self.scales
         if point.diagonal is not None and self.sampled_rows < self.rows:
             sampled = self.objective.hessian_diagonal(hessian)
             extra += np.where(point.diagonal > 2 * sampled, point.diagonal - sampled, 0)
-            if point.exact and (overstated := sampled > 2 * point.diagonal).any():
-                factors = np.sqrt(np.divide(point.diagonal, sampled, np.ones(len(sampled)), where=overstated))
-                hessian *= np.outer(factors, factors)
         self.objective.penalty.add_curvature(extra)
         hessian.flat[:: len(hessian) + 1] += extra
-        return hessian
+        self.quadratic = Quadratic(hessian, self.objective.penalty, self.objective.precision)
+        return self.quadratic.minimise(point.weights, point.gradient)
+
+
+def match_secant(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:
+    """The BFGS update, in place: makes the Hessian agree with the `change` in the gradient over `step`."""
+    expected = hessian @ step
+    if 0.1 < (change @ step) / max(expected @ step, 1e-300) < 10:
+        hessian += np.outer(change, change / (change @ step))
+        hessian -= np.outer(expected, expected / (expected @ step))

@@ -114,9 +114,15 @@ class Objective:
         """What `Candidates.diagonal` would give for the rows behind `hessian`."""
         return hessian.diagonal()
 
-    def doubt(self, rows: int) -> np.ndarray | float:
-        """Extra curvature that holds back the weights about which a sample of `rows` rows says little."""
-        return 0.0
+    def careful_hessian(
+        self, point: Point, rows: int, everywhere: bool, blur: float
+    ) -> Generator["glade.Pass", Any, np.ndarray]:
+        """`hessian`, for a model that can choose its rows.
+
+        `everywhere` means that a plain sample misses rows that matter. Rows that lie within `blur` of the
+        loss's corner should count as curved.
+        """
+        return self.hessian(point, 4 * rows if everywhere else rows)
 
     def gap_bound(self, point: Point) -> float:
         """A bound, such as a duality gap, on how far an exact point's `value` is from the least."""

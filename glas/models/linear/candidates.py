@@ -14,18 +14,18 @@ from .tiles import DIAGONAL, GRADIENTS, GROUP, SLACK, SMOOTHED, TRUE, Models
 if TYPE_CHECKING:
     from .objective import LinearObjective
 
-_NONE = np.empty(0)
+_NO_WEIGHTS = np.empty(0)
 
 
 class LinearCandidates(Candidates):
     objective: "LinearObjective"
 
-    def __init__(self, objective: "LinearObjective", line: Line) -> None:
+    def __init__(self, objective: "LinearObjective", line: Line, blur: float = 0.0) -> None:
         self.objective, self.line = objective, line
         self.features, self.target, self.loss = objective.features, objective.target, objective.loss
         self.label_shift = objective.label_shift
         self.count, self.graded, self.size = len(line.steps), line.graded, objective.features.width + 1
-        real, direction = objective.real, line.direction if line.steps.any() else None
+        real, direction = objective.real, None if line.direction is line.origin else line.direction
         coefficients, shifts = (v if v is None else v[: self.size - 1] for v in (line.origin, direction))
         self.models = Models(
             self._layout().pack(line.origin[: self.size - 1], shifts, real),
@@ -36,6 +36,7 @@ class LinearCandidates(Candidates):
             line.graded,
             line.curved,
             float(objective.smoothing),
+            float(blur),
         )
         self.real, self.alive = real, self.models.slots
 
@@ -55,17 +56,17 @@ class LinearCandidates(Candidates):
         }
 
     def accumulate(self, state: Any, chunk: "glade.Chunk") -> None:
-        for _ in self.scan(state.losses, state.sums, chunk):
+        for _ in self.scan(state.losses, state.sums, chunk, np.empty((0, 0), self.real)):
             pass
 
     def scan(
-        self, losses: np.ndarray, sums: np.ndarray, chunk: "glade.Chunk", curvatures: np.ndarray = _NONE
-    ) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
-        """Adds up the chunk piece by piece, yielding each piece with its rows' `curvatures` if asked for."""
+        self, losses: np.ndarray, sums: np.ndarray, chunk: "glade.Chunk", bearings: np.ndarray
+    ) -> Iterator[tuple[Any, np.ndarray, int]]:
+        """Adds up the chunk piece by piece, yielding each as `Features.rows` does."""
         labels, weights = self.target.rows(chunk)
         if self.label_shift:
             labels -= self.label_shift
-        weights = _NONE if weights is None else weights
+        weights = _NO_WEIGHTS if weights is None else weights
         kernel = self._layout().kernel(self.loss, self.real)
         vectors, steps, slots = map(
             glade.read_only, (self.models.vectors, self.models.steps, self.models.slots)
@@ -73,8 +74,8 @@ class LinearCandidates(Candidates):
         models = self.models._replace(vectors=vectors, steps=steps, slots=slots)
         for matrix, ranges, at in self.features.rows(chunk):
             ranges = glade.read_only(ranges)
-            kernel(matrix, ranges, labels[at:], weights[at:], models, losses, sums, curvatures[at:])
-            yield matrix, ranges, curvatures[at:]
+            kernel(matrix, ranges, at, labels, weights, models, losses, sums, bearings)
+            yield matrix, ranges, at
 
     def losses(self, state: Any) -> np.ndarray:
         return state.losses[..., SMOOTHED, :]

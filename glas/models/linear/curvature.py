@@ -1,7 +1,8 @@
-"""The Hessian of a linear model, from rows picked in proportion to their curvature.
+"""The Hessian of a linear model, from rows picked in proportion to their importance.
 
-With a rare class or a sharp corner nearly all the curvature lies in a few rows. Scoring a row is cheap next
-to its outer product, so many rows are scored and few are multiplied out.
+With a rare class or a sharp corner nearly all the curvature lies in a few rows, and a rare feature shows only
+in rows far from the centre. Scoring a row is cheap next to its outer product, so many rows are scored and few
+are multiplied out.
 """
 
 from typing import Any
@@ -17,7 +18,10 @@ LEAST_BATCH = 512  # dense rows that wait to be multiplied together
 
 
 class Curvature(glade.GLA):
-    """Sums h x x' over rows x = (features - `shift`, 1), taking a row with the chance h / `threshold`."""
+    """Sums h x x' over rows x = (features - `shift`, 1), where h is the row's curvature.
+
+    A row is taken with the chance h max(1, z^2) / `threshold`, where z is its score by the line's direction.
+    """
 
     def __init__(self, candidates: LinearCandidates, threshold: float, shift: np.ndarray) -> None:
         self.candidates, self.threshold, self.shift = candidates, threshold, shift
@@ -32,8 +36,9 @@ class Curvature(glade.GLA):
     def accumulate(self, state: Any, chunk: "glade.Chunk") -> None:
         unused = np.zeros((SLACK + 1, 1)), np.zeros((0, GRADIENTS))
         shift, phase = glade.read_only(self.shift), chunk.seed % 1021 / 1021
-        for matrix, ranges, curvatures in self.candidates.scan(*unused, chunk, np.empty(len(chunk))):
-            rows, weights, phase = _pick(ranges, curvatures, self.threshold, phase)
+        bearings = np.empty((2, len(chunk)), self.candidates.real)
+        for matrix, ranges, at in self.candidates.scan(*unused, chunk, bearings):
+            rows, weights, phase = _pick(ranges, at, bearings, 1 / self.threshold, phase)
             if isinstance(matrix, tuple):
                 _add_sparse_products(matrix, rows, weights, shift, state.products)
             else:
@@ -59,18 +64,21 @@ def _products(batches: list[np.ndarray]) -> np.ndarray:
 
 @glade.jit
 def _pick(
-    ranges: np.ndarray, curvatures: np.ndarray, threshold: float, phase: float
+    ranges: np.ndarray, at: int, bearings: np.ndarray, rate: float, phase: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Systematic sampling: a row is taken whenever the running sum of chances passes a whole number."""
-    rows, weights = np.empty(len(curvatures) + 1, np.int64), np.empty(len(curvatures) + 1)
-    at = count = 0
+    rows, weights = np.empty(bearings.shape[1], np.int64), np.empty(bearings.shape[1])
+    count = 0
     for r in range(len(ranges)):
         for row in range(ranges[r, 0], ranges[r, 1]):
-            rows[count], weights[count] = row, max(curvatures[at], threshold)
-            phase += curvatures[at] / weights[count]
-            count = int(phase)
+            curvature, distance = bearings[0, np.uintp(at)], bearings[1, np.uintp(at)]
+            chance = min(rate * curvature * max(distance * distance, 1.0), 1.0)
+            phase += chance
             at += 1
-    return rows[:count], weights[:count], phase - count
+            if phase >= 1:
+                rows[count], weights[count] = row, curvature / chance
+                count, phase = count + 1, phase - 1
+    return rows[:count], weights[:count], phase
 
 
 @glade.jit

@@ -131,17 +131,18 @@ def kernel(loss: Loss, real: Any) -> Callable[..., None]:
     def dense_pass(
         x: np.ndarray,
         ranges: np.ndarray,
+        at: int,
         labels: np.ndarray,
         weights: np.ndarray,
         models: Models,
         losses: np.ndarray,
         sums: np.ndarray,
-        curvatures: np.ndarray,
+        bearings: np.ndarray,
     ) -> None:
         tile = new_tile(models, real)
         partial = np.zeros((GRADIENTS + models.graded + GROUP, models.vectors.shape[1]), real)
         alone = 1 if models.graded == 1 or (models.graded and models.curved) else 0
-        at = flushed = 0
+        flushed = at
         for r in range(len(ranges)):
             stop = ranges[r, 1]
             for first in range(ranges[r, 0], stop, TILE):
@@ -149,7 +150,7 @@ def kernel(loss: Loss, real: Any) -> Callable[..., None]:
                 # The next tile is fetched bit by bit during this one's arithmetic, so memory never idles.
                 following = first + TILE if first + TILE < stop else ranges[min(r + 1, len(ranges) - 1), 0]
                 ahead = score_rows(x, first, count, models.vectors, tile, following * x.shape[1])
-                add_losses(tile, count, at, labels, weights, models, losses, sums, curvatures)
+                add_losses(tile, count, at, labels, weights, models, losses, sums, bearings)
                 if alone:
                     add_first_gradient(x, first, count, tile, partial, ahead)
                 for k in range(alone, models.graded, GROUP):

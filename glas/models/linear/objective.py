@@ -19,7 +19,7 @@ from .losses import LOGISTIC, SQUARED, Loss
 FIRST_SMOOTHING = 1.0
 CACHED_FEATURES = 30_000  # beyond this a sparse model's random accesses leave the core's own cache
 SCATTERED_ROWS = 1 << 17  # over a hundred blocks, which a fair sample of unshuffled rows needs
-RARE = 30  # a sample says little about a feature that is non-zero in fewer of its rows
+RARE = 30  # a sample says little about a class or feature of which it holds fewer rows
 
 
 class LinearObjective(Objective):
@@ -117,23 +117,25 @@ class LinearObjective(Objective):
         return self.spread / np.maximum(self.spread + self.centre**2, np.finfo(float).tiny)
 
     def hessian(self, point: Point, rows: int) -> Generator["glade.Pass", Any, np.ndarray]:
+        return self.careful_hessian(point, rows, everywhere=False, blur=0.0)
+
+    def careful_hessian(
+        self, point: Point, rows: int, everywhere: bool, blur: float
+    ) -> Generator["glade.Pass", Any, np.ndarray]:
         features, table_rows = self.features, self.features.table_rows
         greatest = self.loss.curvature / (self.smoothing or 1) * self.target.total_weight / table_rows
-        typical = (
-            point.diagonal[-1] / table_rows
-            if self.fit_intercept and point.diagonal is not None
-            else greatest / 4
-        )
-        typical = max(typical, greatest * 1e-12)
+        is_known = self.fit_intercept and point.diagonal is not None
+        typical = max(point.diagonal[-1] / table_rows, greatest * 1e-12) if is_known else greatest / 4
         scanned = min(rows * greatest / typical, max(rows, point.rows))
         if point.exact:
             scanned = max(scanned, min(SCATTERED_ROWS, table_rows / 5))
-        scanned = table_rows if scanned > table_rows / 2 else scanned
+        if everywhere or scanned > table_rows / 2:
+            scanned = table_rows
         threshold = typical * (scanned / rows if rows < table_rows else 1e-9)
 
         # Shifting sparse rows would fill them, so only features that every row holds are shifted in advance.
         shift = self.centre * (features.nonzeros == table_rows) if features.is_sparse else self.centre
-        candidates = self.candidates(Line.through(point.weights, graded=0))
+        candidates = LinearCandidates(self, Line(point.weights, self._probe, np.zeros(1), graded=0), blur)
         sample = yield glade.Pass(
             Curvature(candidates, threshold, shift), rows=int(scanned) if scanned < table_rows else None
         )
@@ -152,9 +154,17 @@ class LinearObjective(Objective):
         return self.centred_diagonal(diagonal)
 
     def doubt(self, rows: int) -> np.ndarray:
+        """Curvature that holds back the weights of features too rare to show in a sample of `rows` rows."""
         share, nonzeros = rows / self.features.table_rows, self.features.nonzeros
         hits = np.append(np.maximum(nonzeros, 1) * share, [rows] * self.fit_intercept)
         return np.where(hits < RARE, self.scales() / hits, 0)
+
+    @functools.cached_property
+    def _probe(self) -> np.ndarray:
+        """A random sum of the standardised features, which exceeds one mostly on rows far from the centre."""
+        signs = np.random.default_rng(0).choice([-0.5, 0.5], len(self.spread))
+        units = np.sqrt(np.where(self.spread > 0, self.spread, np.inf) * len(signs))
+        return np.append(signs / units, [0.0] * self.fit_intercept)
 
     def gap_bound(self, point: Point) -> float:
         """The duality gap of the rows' slopes, with a Newton estimate for the unpenalised intercept."""

@@ -48,21 +48,21 @@ def kernel(loss: Loss, real: Any) -> Callable[..., None]:
     def sparse_pass(
         matrix: Any,
         ranges: np.ndarray,
+        at: int,
         labels: np.ndarray,
         weights: np.ndarray,
         models: Models,
         losses: np.ndarray,
         sums: np.ndarray,
-        curvatures: np.ndarray,
+        bearings: np.ndarray,
     ) -> None:
         tile = new_tile(models, np.float64)
         by_slot = np.zeros(sums.shape[1] + GROUP)
-        at = 0
         for r in range(len(ranges)):
             for first in range(ranges[r, 0], ranges[r, 1], TILE):
                 count = min(TILE, ranges[r, 1] - first)
                 _score_rows(matrix, first, count, models.vectors, tile)
-                add_losses(tile, count, at, labels, weights, models, losses, sums, curvatures)
+                add_losses(tile, count, at, labels, weights, models, losses, sums, bearings)
                 if models.graded and sums.shape[1] == GRADIENTS + 1:
                     _add_only_gradient(matrix, first, count, tile, by_slot, sums)
                 elif models.graded:

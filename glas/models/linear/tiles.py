@@ -37,6 +37,7 @@ class Models(NamedTuple):
     graded: int
     curved: bool  # whether the Hessian's diagonal is needed
     smoothing: float
+    blur: float  # a wider smoothing, whose curvature a row also shows to the Hessian
 
 
 @glade.jit(inline=True)
@@ -61,8 +62,9 @@ def tile_losses(loss: Loss, real: Any) -> Callable[..., None]:
         models: Models,
         losses: np.ndarray,
         sums: np.ndarray,
-        curvatures: np.ndarray,
+        bearings: np.ndarray,
     ) -> None:
+        """`at` is the tile's place in the chunk. `bearings`, unless empty, gets each row's curvature and shift."""
         zero = simd.splat(real(0), lanes)
         smoothing = zero + models.smoothing
         for row in range(0, count, lanes):
@@ -102,9 +104,15 @@ def tile_losses(loss: Loss, real: Any) -> Callable[..., None]:
                 if k == 0:
                     sums[len(sums) - 1, DIAGONAL] += simd.total(bends)
 
-        if len(curvatures):
-            for row in range(count):
-                curvatures[at + row] = tile[CURVATURE, row]
+        for row in range(0, count if len(bearings) else 0, lanes):
+            curvature = simd.load(tile, (CURVATURE, row), lanes)
+            if has_corner:
+                score = simd.load(tile, (SCORE, row), lanes) + models.intercept
+                blurred = terms(score, simd.load(tile, (LABEL, row), lanes), zero + models.blur)[2]
+                curvature = simd.maximum(curvature, blurred * simd.load(tile, (WEIGHT, row), lanes))
+            shift = simd.load(tile, (SHIFT, row), lanes) + models.intercept_shift
+            simd.store_first(bearings, (0, at + row), count - row, curvature)
+            simd.store_first(bearings, (1, at + row), count - row, shift)
 
     return add_losses
 
