@@ -3,6 +3,7 @@
 import numpy as np
 
 import glade
+from glas import simd
 
 ABSENT = -1
 _KEY, _POSITION = 0, 1
@@ -78,15 +79,23 @@ def _slot_of(slots: np.ndarray, key: int) -> np.uint64:
     return slot
 
 
+@glade.jit(inline=True)
+def _fetch_ahead(slots: np.ndarray, keys: np.ndarray, i: np.uint64) -> None:
+    later = keys[min(i + np.uint64(32), np.uint64(len(keys) - 1))]
+    simd.prefetch(slots, (mix(later) & np.uint64(len(slots) - 1), 0))
+
+
 @glade.jit(_nrt=False)
 def _find(slots: np.ndarray, keys: np.ndarray, positions: np.ndarray) -> None:
-    for i in range(len(keys)):
+    for i in range(np.uint64(len(keys))):
+        _fetch_ahead(slots, keys, i)
         positions[i] = slots[_slot_of(slots, keys[i]), _POSITION]
 
 
 @glade.jit(_nrt=False)
 def _add(slots: np.ndarray, size: int, keys: np.ndarray, positions: np.ndarray) -> int:
-    for i in range(len(keys)):
+    for i in range(np.uint64(len(keys))):
+        _fetch_ahead(slots, keys, i)
         slot = _slot_of(slots, keys[i])
         if slots[slot, _POSITION] == ABSENT:
             slots[slot, _KEY], slots[slot, _POSITION] = keys[i], size

@@ -37,8 +37,9 @@ class SweptObjective(Objective, ABC, Generic[Piece]):
     def move(self, piece: Piece, weights: np.ndarray, step: float, batch: int, lock: np.ndarray) -> float:
         """Takes SGD's steps, penalty included, and returns the summed loss from just before each."""
 
+    @abstractmethod
     def penalty_of(self, weights: np.ndarray) -> float:
-        return self.penalty.value(weights)
+        """The value of `penalty` for float32 weights, summed in float64."""
 
     def loss_and_gradient(
         self, chunk: glade.Chunk, weights: np.ndarray, gradient: np.ndarray | None
@@ -110,6 +111,14 @@ class SweptModel(StochasticModel):
 
     def _losses(self, piece: Any, lanes: np.ndarray, active: np.ndarray) -> np.ndarray:
         return np.array([self.objective.loss(piece, lanes[k]) if on else 0.0 for k, on in enumerate(active)])
+
+
+@glade.jit(fastmath=True)
+def sum_of_squares(values: np.ndarray) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += np.float64(values[k]) * values[k]
+    return total
 
 
 def require_penalty(l2: Any) -> None:

@@ -110,7 +110,7 @@ class TemplateAttributes(Attributes):
             name = source[field.column]
             if name not in taken:
                 taken[name] = aligned_with(first.offsets, table, name, ranges)
-            row[:] = recode[taken[name].items.values]
+            recode.take(taken[name].items.values, out=row, mode="wrap")
         keys = np.empty((tokens, lines), np.int64)
         _fill_keys(keys, codes, glade.read_only(first.offsets), glade.read_only(self.macros))
         starts = np.arange(0, keys.size + 1, lines)
@@ -198,20 +198,22 @@ def source_row(table: glade.Table, ranges: np.ndarray, position: Any) -> int:
 def _fill_keys(keys: np.ndarray, codes: np.ndarray, offsets: np.ndarray, macros: np.ndarray) -> None:
     for sentence in range(len(offsets) - 1):
         start, stop = offsets[sentence], offsets[sentence + 1]
-        for token in range(start, stop):
-            for line in range(keys.shape[1]):
+        for token in range(np.uint64(start), np.uint64(stop)):
+            for line in range(np.uint64(keys.shape[1])):
                 keys[token, line] = line
-        for m in range(len(macros)):
-            line, offset, field, size, scale = (
-                macros[m, 0],
-                macros[m, 1],
-                macros[m, 2],
-                macros[m, 3],
-                macros[m, 4],
-            )
-            for token in range(start, stop):
-                place = token + offset
-                past_edge = max(start - place, place - stop + 1)
-                digit = size + past_edge - 1 if past_edge > 0 else codes[field, place]
-                key = keys[token, line]
-                keys[token, line] = UNKNOWN if digit < 0 or key < 0 else key + digit * scale
+        for macro in range(len(macros)):
+            line, field = np.uint64(macros[macro, 0]), np.uint64(macros[macro, 2])
+            offset, size, scale = macros[macro, 1], macros[macro, 3], macros[macro, 4]
+            first, last = min(max(start - offset, start), stop), max(min(stop - offset, stop), start)
+            for edge in range(start, first):
+                _add_digit(keys, edge, line, size + start - edge - offset - 1, scale)
+            for inner in range(first, last):
+                _add_digit(keys, inner, line, codes[field, np.uint64(inner + offset)], scale)
+            for edge in range(last, stop):
+                _add_digit(keys, edge, line, size + edge + offset - stop, scale)
+
+
+@glade.jit(inline=True)
+def _add_digit(keys: np.ndarray, token: int, line: np.uint64, digit: int, scale: int) -> None:
+    key = keys[np.uint64(token), line]
+    keys[np.uint64(token), line] = (key + digit * scale) | (key | digit) >> 63  # UNKNOWN if either is

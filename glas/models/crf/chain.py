@@ -1,7 +1,7 @@
 """The shape of a linear-chain CRF, and the calls into its kernels."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from glas.models.crf.kernels import FAR_BELOW, Workspace, kernels
 from glas.models.crf.label_vectors import padded_width
 from glas.models.key_index import KeyIndex
 from glas.models.spin_lock import new_lock
+from glas.models.stochastic import short_runs
 
 PIECE_TOKENS = 8192  # few enough that a piece's keys stay in cache
+_RUN_SENTENCES = 32
 
 
 class Chain:
@@ -94,13 +96,11 @@ class Chain:
         return Workspace(moves, reverse, slopes, alpha, emitted, norms, spare, padding)
 
 
-def split_ranges(column: Any, ranges: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows in `ranges` as single ranges of about PIECE_TOKENS items of a sequence column."""
-    for start, stop in ranges.tolist():
-        offsets = column.offsets[start : stop + 1]
-        cuts = start + np.searchsorted(offsets, np.arange(offsets[0], offsets[-1], PIECE_TOKENS))
-        edges = np.unique([start, *cuts, stop])
-        yield from np.stack([edges[:-1], edges[1:]], axis=1)[:, None]
+def split_ranges(column: Any, ranges: np.ndarray) -> list[np.ndarray]:
+    """The rows in `ranges`, in order, regrouped into pieces of about PIECE_TOKENS items of a sequence column."""
+    runs = short_runs(ranges, _RUN_SENTENCES)
+    before = np.cumsum(column.offsets[runs[:, 1]] - column.offsets[runs[:, 0]]) // PIECE_TOKENS
+    return np.split(runs, np.flatnonzero(np.diff(before)) + 1) if len(runs) else []
 
 
 def _longest(sentences: Sentences) -> int:

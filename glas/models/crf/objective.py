@@ -12,7 +12,7 @@ from glas.models.crf.chain import Chain, split_ranges
 from glas.models.crf.labels import LabelReader
 from glas.models.objective import Penalty
 from glas.models.stochastic import StochasticModel
-from glas.models.swept import SweptModel, SweptObjective
+from glas.models.swept import SweptModel, SweptObjective, sum_of_squares
 
 
 class Labelled(NamedTuple):
@@ -40,7 +40,7 @@ class ChainObjective(SweptObjective[Labelled]):
         transitions: np.ndarray,
     ) -> None:
         """Attributes occur `uses` times, with these sums of `squares`. `transitions` are counts, [from, to]."""
-        self.chain, self.labels, self.penalty = chain, labels, Penalty(l2=l2)
+        self.chain, self.labels, self.l2, self.penalty = chain, labels, l2, Penalty(l2=l2)
         self.size = chain.shape[0] * chain.shape[1]
         sentences = transitions[-1].sum()
         self.row_cost = float(uses.sum() / sentences * chain.shape[1])
@@ -54,6 +54,9 @@ class ChainObjective(SweptObjective[Labelled]):
         decays = l2 / np.r_[np.full(chain.transition_rows, sentences), uses]
         self.pace = np.stack([rates, decays], axis=1).astype(np.float32)
 
+    def penalty_of(self, weights: np.ndarray) -> float:
+        return self.l2 / 2 * sum_of_squares(weights)
+
     def stochastic(self) -> StochasticModel:
         return _ChainModel(self)
 
@@ -65,7 +68,7 @@ class ChainObjective(SweptObjective[Labelled]):
 
     def pieces(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[Labelled]:
         rng = np.random.default_rng(chunk.seed)
-        splits = list(split_ranges(chunk.table[self.labels.column], chunk.ranges))
+        splits = split_ranges(chunk.table[self.labels.column], chunk.ranges)
         for split in rng.permutation(len(splits)) if shuffle else range(len(splits)):
             sentences = self.chain.sentences(chunk.table, splits[split])
             labels = self.labels.read(chunk.table, splits[split], sentences.offsets)

@@ -136,14 +136,6 @@ def kernels(width: int) -> Kernels:
     return Kernels(residuals, descend, add_gradient)
 
 
-@glade.jit(fastmath=True)
-def sum_of_squares(values: np.ndarray) -> float:
-    total = 0.0
-    for k in range(len(values)):
-        total += np.float64(values[k]) * values[k]
-    return total
-
-
 @glade.jit(_nrt=False)
 def keep_side(ratings: Any, one_in: int, held_out: bool, salt: int) -> int:
     """Moves the held-out ratings, or the others, to the front, and counts them.

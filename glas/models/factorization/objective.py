@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 import glade
-from glas.models.factorization.kernels import Ratings, kernels, padded_width, parts, sum_of_squares
+from glas.models.factorization.kernels import Ratings, kernels, padded_width, parts
 from glas.models.factorization.reading import RatingReader
 from glas.models.objective import Penalty
-from glas.models.swept import SweptObjective
+from glas.models.swept import SweptObjective, sum_of_squares
 
 BIAS_WEIGHT = 4.0  # over the ratings' standard deviation: what a squared bias counts for in the penalty
 _BIAS_RATE = 0.3  # of the factors' step
