@@ -13,3 +13,14 @@ from .models.crf.trainer import CRF as CRF
 from .models.factorization.trainer import Factorization as Factorization
 from .models.crf.model import CRFModel as CRFModel
 from .models.factorization.model import FactorizationModel as FactorizationModel
+from .aggregates.distinct import Distinct as Distinct
+from .aggregates.exact_quantiles import ExactQuantiles as ExactQuantiles
+from .aggregates.histogram import Histogram as Histogram
+from .aggregates.quantiles import Quantiles as Quantiles
+from .aggregates.selection import Largest as Largest
+from .aggregates.selection import Sample as Sample
+from .aggregates.selection import Smallest as Smallest
+from .aggregates.top_k import TopK as TopK
+from .aggregates.covariance import Covariance as Covariance
+from .aggregates.kmeans.lloyd import KMeans as KMeans
+from .aggregates.kmeans.model import Clusters as Clusters

@@ -49,7 +49,7 @@ class Variance(ColumnAggregate):
             state.mean,
             state.squares,
         )
-        state.glade_skipped += len(chunk) - int(state.count - before)
+        glade.rows_skipped(state)[...] += len(chunk) - int(state.count - before)
 
     def accumulate_groups(self, states: glade.State, chunk: glade.Chunk, groups: np.ndarray) -> None:
         (self._add_vector if self.shape else self._add_number).for_groups(states, chunk, groups)

@@ -1,0 +1,171 @@
+"""Counting distinct values: exactly while they fit in a hash set, and then by HyperLogLog in its place."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+import glade
+
+from .columns import require, require_count
+from .sketch import Sketch, as_rows, merge_compiled, scrambled, stack_shape
+
+_FIELDS = ("memory", "held")
+_OVERFLOWED = -1  # as `held`: the memory now holds HyperLogLog's registers
+_STANDARD_ERROR = 1.04  # divided by the square root of the number of registers
+_MANY_UNITS = 10**6
+
+
+@dataclass
+class Distinct(Sketch):
+    """The number of distinct values in a column: exact for few, and otherwise with bounds."""
+
+    _: KW_ONLY
+    size: Annotated[
+        int | None, "Bytes kept, a power of two: by default 262,144, or fewer among many groups"
+    ] = None
+
+    default_bytes = (1 << 9, 1 << 18)
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            require_count("size", self.size, 1 << 8, 1 << 30)
+            require(int(self.size).bit_count() == 1, f"size must be a power of two, not {self.size:,}")
+
+    def prepare(self, table: glade.Table) -> None:
+        super().prepare(table)
+        self.words = len(table[self.column].dictionary) if self.type == "text" else None
+
+    @property
+    def _size(self) -> int:
+        return self.size or self.default_size(1)
+
+    @property
+    def _has_flag_per_word(self) -> bool:
+        return self.words is not None and self.words <= (self.size or max(self._size, self.affordable_bytes))
+
+    def init(self) -> dict[str, Any]:
+        if self._has_flag_per_word:
+            return {"flags": glade.Maximum(max(1, self.words or 0), np.uint8)}
+        return {"memory": glade.Field(self._size, np.uint8), "held": glade.Field(dtype=np.int64)}
+
+    @property
+    def accumulate(self) -> Any:  # type: ignore[override]
+        return self._flag_word if self._has_flag_per_word else self._add_value
+
+    @glade.row_kernel(boundscheck=False)
+    def _flag_word(state: Any, row: Any) -> None:
+        state.flags[np.uint32(row.x)] = 1
+
+    @glade.row_kernel(boundscheck=False)
+    def _add_value(state: Any, row: Any, params: Any) -> None:
+        state.held = _add(state.memory, state.held, scrambled(params.key(row.x)))
+
+    def merge(self, state: glade.State, other: glade.State) -> None:
+        super().merge(state, other)
+        if not self._has_flag_per_word:
+            merge_compiled(_merge_rows, state, other, _FIELDS)
+
+    def terminate(self, state: glade.State) -> Any:
+        if self._has_flag_per_word:
+            return state.flags.sum(axis=-1, dtype=np.int64)
+        counts = _counts(*as_rows(state, _FIELDS)).reshape(stack_shape(state))
+        return np.minimum(counts, glade.rows_used(state))
+
+    def estimate(self, sample: glade.Sample) -> glade.Estimate:
+        count = self.terminate(sample.state)
+        if not sample.exact:  # the rows still unread may hold any number of new values
+            return glade.Estimate(count)
+        sketched = np.asarray(not self._has_flag_per_word and sample.state.held == _OVERFLOWED)
+        reach = sketched * sample.critical_for(_MANY_UNITS) * _STANDARD_ERROR / math.sqrt(self._size)
+        low, high = np.floor(count / (1 + reach)), np.ceil(count / np.maximum(1 - reach, 1e-3))
+        high = np.minimum(high, glade.rows_used(sample.state))
+        return glade.Estimate(count, low.astype(np.int64), high.astype(np.int64), exact=not sketched.any())
+
+    def notes(self) -> list[str]:
+        if self._has_flag_per_word:
+            return []
+        return [
+            f"Distinct counts are exact up to {_most_held.py_func(self._size):,}. Beyond that they have a standard "
+            f"error of {_STANDARD_ERROR / math.sqrt(self._size):.2%}, which low and high allow for."
+        ]
+
+
+@glade.jit(inline=True)
+def _most_held(size: int) -> int:
+    return size // 8 * 3 // 4
+
+
+@glade.jit(inline=True)
+def _add(memory: np.ndarray, held: int, hashed: np.uint64) -> int:
+    """Add a hashed value, and return the new `held`."""
+    if held == _OVERFLOWED:
+        _raise_register(memory, hashed)
+        return held
+    slots = memory.view(np.uint64)
+    hashed, last = max(hashed, np.uint64(1)), np.uint64(len(slots) - 1)  # zero marks a free slot
+    slot = hashed & last
+    while slots[slot] != hashed:
+        if slots[slot] == 0:
+            slots[slot] = hashed
+            return held + 1 if held < _most_held(len(memory)) else _overflow(memory)
+        slot = (slot + np.uint64(1)) & last
+    return held
+
+
+@glade.jit(inline=True)
+def _raise_register(registers: np.ndarray, hashed: np.uint64) -> None:
+    """The low bits pick a register, which keeps the longest run of leading zeros in the other bits."""
+    last = np.uint64(len(registers) - 1)
+    rank = np.uint8(leading_zeros(hashed | last) + np.uint64(1))
+    if rank > registers[hashed & last]:
+        registers[hashed & last] = rank
+
+
+@glade.jit
+def _overflow(memory: np.ndarray) -> int:
+    hashes = memory.view(np.uint64).copy()
+    memory[:] = 0
+    for hashed in hashes:
+        if hashed:
+            _raise_register(memory, hashed)
+    return _OVERFLOWED
+
+
+@glade.jit
+def _merge_rows(
+    memory: np.ndarray, held: np.ndarray, other_memory: np.ndarray, other_held: np.ndarray
+) -> None:
+    for row in range(len(memory)):
+        mine, theirs = memory[row], other_memory[row]
+        if other_held[row, 0] == _OVERFLOWED:
+            if held[row, 0] != _OVERFLOWED:
+                held[row, 0] = _overflow(mine)
+            for register in range(len(mine)):
+                mine[register] = max(mine[register], theirs[register])
+        elif other_held[row, 0]:
+            for hashed in theirs.view(np.uint64):
+                if hashed:
+                    held[row, 0] = _add(mine, held[row, 0], hashed)
+
+
+@glade.jit
+def _counts(memory: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Ertl's estimator (2017), which needs no table of corrections for small counts."""
+    counts, size = held[:, 0].copy(), memory.shape[1]
+    for row in range(len(memory)):
+        if held[row, 0] == _OVERFLOWED:
+            total, empty = 0.0, 0
+            for rank in memory[row]:
+                empty += rank == 0
+                total += 1.0 / (1 << rank) if rank else 0.0
+            share, weight = empty / size, 1.0
+            correction = share
+            for _ in range(64):
+                share *= share
+                correction += share * weight
+                weight *= 2
+            counts[row] = round(size * size / (2 * math.log(2)) / (total + size * correction))
+    return counts

@@ -1,0 +1,208 @@
+"""The KLL sketch (Karnin, Lang and Liberty, 2016): a weighted selection of values that preserves ranks.
+
+`items` holds the levels one after another, highest first; an item at level h stands for 2^h rows. When it
+is full, one level is sorted, and every other item of it moves up a level. Once there are many rows, they
+enter at a higher level, with a chance to match. `book` holds the levels' sizes and the entries below.
+"""
+
+import math
+
+import numpy as np
+
+import glade
+
+from .sketch import scrambled
+
+LEVELS = 48
+USED, ENTRY_LEVEL, RANDOM = range(LEVELS, LEVELS + 3)
+BOOK_SIZE = LEVELS + 3
+# Variances of a rank, in rows squared. The second is still to be multiplied by q (1 - q).
+HALVING_VARIANCE, SAMPLING_VARIANCE = range(2)
+
+# Sampling begins at this many rows, or where its error falls below that of halving.
+_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM = 1 << 19, 256
+
+
+@glade.jit
+def insert(items: np.ndarray, book: np.ndarray, noise: np.ndarray, value: float) -> int:
+    """Add a value, and return how many of the following rows to pass over."""
+    level = book[ENTRY_LEVEL]
+    items[book[USED]] = value
+    book[USED] += 1
+    book[level] += 1
+    if level:
+        noise[SAMPLING_VARIANCE] += float(1 << level) * ((1 << level) - 1)
+    if book[USED] == len(items):
+        enough = max(8 * len(items), min(_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM * len(items)))
+        if total_weight(book) >> level > enough:
+            _raise_entry_level(items, book, noise, level + 1)
+        _shrink(items, book, noise, len(items) - 1)
+    if book[ENTRY_LEVEL] == 0:
+        return 0
+    return int(math.log1p(-_uniform(book, value)) / math.log1p(-1.0 / (1 << book[ENTRY_LEVEL])))
+
+
+@glade.jit
+def total_weight(book: np.ndarray) -> int:
+    weight = 0
+    for level in range(LEVELS):
+        weight += book[level] << level
+    return weight
+
+
+@glade.jit
+def _uniform(book: np.ndarray, value: float) -> float:
+    """The data stirs the generator, so that sketches of different rows make independent choices."""
+    bits = scrambled(book[RANDOM] ^ np.float64(value).view(np.int64))
+    book[RANDOM] = np.int64(bits)
+    return (bits >> np.uint64(11)) * 2.0**-53
+
+
+@glade.jit
+def _raise_entry_level(items: np.ndarray, book: np.ndarray, noise: np.ndarray, level: int) -> None:
+    for lower in range(level):
+        if book[lower]:
+            _halve(items, book, noise, lower)
+    book[ENTRY_LEVEL] = level
+
+
+@glade.jit
+def _shrink(items: np.ndarray, book: np.ndarray, noise: np.ndarray, most: int) -> None:
+    """Halve the fullest levels, where each level deserves 1.5 times the room of the one below."""
+    while book[USED] > most:
+        fullest, fullness, share = 0, 0.0, 1.0
+        for level in range(LEVELS - 1):
+            if book[level] > 1 and book[level] > fullness * share:
+                fullest, fullness = level, book[level] / share
+            share *= 1.5
+        _halve(items, book, noise, fullest)
+
+
+@glade.jit
+def _halve(items: np.ndarray, book: np.ndarray, noise: np.ndarray, level: int) -> None:
+    stop = book[USED]
+    for lower in range(level):
+        stop -= book[lower]
+    start = stop - book[level]
+    ordered = _sorted(items[start:stop])
+    end = start
+    for index in range(int(_uniform(book, ordered[len(ordered) // 2]) < 0.5), len(ordered), 2):
+        items[end] = ordered[index]
+        end += 1
+    for index in range(book[USED] - stop):
+        items[end + index] = items[stop + index]
+    book[level + 1] += end - start
+    book[USED] -= stop - end
+    book[level] = 0
+    noise[HALVING_VARIANCE] += float(1 << level) ** 2
+
+
+@glade.jit
+def _sorted(values: np.ndarray) -> np.ndarray:
+    """Spends `values`. Merging runs without branches beats quicksort, and upper levels are a few runs."""
+    count = np.uint64(len(values))
+    source, target, one = values, np.empty(len(values)), np.uint64(1)
+    edges = np.empty(len(values) + 2, np.uint64)
+    edges[0], runs = 0, 1
+    for index in range(one, count):
+        edges[runs] = index
+        runs += values[index] < values[index - one]
+    edges[runs] = edges[runs + 1] = count
+    while runs > 1:
+        for run in range(0, runs, 2):
+            left, middle, stop = edges[run], edges[run + 1], edges[run + 2]
+            right, out = middle, left
+            edges[run // 2] = left
+            while left < middle and right < stop:
+                takes_right = source[right] < source[left]
+                target[out] = source[right] if takes_right else source[left]
+                left, right, out = (
+                    left + np.uint64(not takes_right),
+                    right + np.uint64(takes_right),
+                    out + one,
+                )
+            rest = left if left < middle else right
+            for index in range(stop - out):
+                target[out + index] = source[rest + index]
+        runs = (runs + 1) // 2
+        edges[runs] = edges[runs + 1] = count
+        source, target = target, source
+    return source
+
+
+@glade.jit
+def merge_rows(
+    items: np.ndarray,
+    books: np.ndarray,
+    noises: np.ndarray,
+    other_items: np.ndarray,
+    other_books: np.ndarray,
+    other_noises: np.ndarray,
+) -> None:
+    both = np.empty(2 * items.shape[1])
+    for row in range(len(items)):
+        book, other_book, noise = books[row], other_books[row], noises[row]
+        mine = theirs = 0
+        for level in range(LEVELS - 1, -1, -1):
+            for _ in range(book[level]):
+                both[mine + theirs] = items[row, mine]
+                mine += 1
+            for _ in range(other_book[level]):
+                both[mine + theirs] = other_items[row, theirs]
+                theirs += 1
+            book[level] += other_book[level]
+        book[USED] += other_book[USED]
+        book[RANDOM] += other_book[RANDOM]
+        for kind in range(2):
+            noise[kind] += other_noises[row, kind]
+        _raise_entry_level(both, book, noise, max(book[ENTRY_LEVEL], other_book[ENTRY_LEVEL]))
+        _shrink(both, book, noise, items.shape[1] - 1)
+        for index in range(book[USED]):
+            items[row, index] = both[index]
+
+
+@glade.jit
+def neighbours(items: np.ndarray, books: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For each sketch and share of its rows: the values on either side of that rank, and how far between."""
+    found = np.full((3, len(items), shares.shape[1]), np.nan)
+    for row in range(len(items)):
+        book = books[row]
+        if book[USED]:
+            values, ends = _in_order(items[row], book)
+            for column in range(shares.shape[1]):
+                if 0 <= shares[row, column] <= 1:
+                    rank = shares[row, column] * (ends[-1] - 1)
+                    found[0, row, column] = values[np.searchsorted(ends, math.floor(rank) + 1)]
+                    found[1, row, column] = values[np.searchsorted(ends, math.ceil(rank) + 1)]
+                    found[2, row, column] = rank - math.floor(rank)
+    return found
+
+
+@glade.jit
+def _in_order(items: np.ndarray, book: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The items sorted, and the rows that each stands for together with those before it."""
+    values, ends = _sorted(items[: book[USED]].copy()), np.zeros(book[USED], np.int64)
+    index = 0
+    for level in range(LEVELS - 1, -1, -1):
+        for _ in range(book[level]):
+            ends[np.searchsorted(values, items[index])] += 1 << level  # ties all count at their first
+            index += 1
+    for index in range(1, len(ends)):
+        ends[index] += ends[index - 1]
+    return values, ends
+
+
+@glade.jit
+def rows_below(items: np.ndarray, books: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The rows under each limit. The sketches take the rows of `limits` in turn, again and again."""
+    below = np.zeros((len(items), limits.shape[1]))
+    for row in range(len(items)):
+        for column in range(limits.shape[1]):
+            limit, start = limits[row % len(limits), column], 0
+            for level in range(LEVELS - 1, -1, -1):
+                count = 0
+                for value in items[row, start : start + books[row, level]]:
+                    count += value < limit
+                below[row, column] += count << level
+                start += books[row, level]
+    return below

@@ -1,0 +1,1 @@
+"""k-means: Lloyd's algorithm from a k-means|| start."""

@@ -1,0 +1,138 @@
+"""Quantiles from one pass, with their error."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+import glade
+
+from . import kll
+from .columns import NUMBERS, TIMES, require, require_count
+from .sketch import Sketch, as_rows, merge_compiled, stack_shape
+
+_FIELDS = ("items", "book", "noise")
+_MANY_UNITS = 10**6  # for a variance that is known, rather than measured between a few parts
+
+Shares = Annotated[float | Sequence[float], "The share of rows below the wanted value, or a list of shares"]
+
+
+def checked_shares(q: Any) -> np.ndarray:
+    shares = np.asarray(q)
+    require(
+        shares.dtype.kind in "fiu"
+        and shares.ndim <= 1
+        and shares.size
+        and ((shares >= 0) & (shares <= 1)).all(),
+        f"q must be a share from 0 to 1, or a list of them, not {q!r}",
+    )
+    return shares.astype(np.float64).reshape(-1)
+
+
+def interpolated(below: np.ndarray, above: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.where(below == above, below, below * (1 - fraction) + above * fraction)
+
+
+def as_column_values(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Floats, or for a column of dates or timestamps the nearest of those."""
+    return np.rint(values).astype(dtype) if dtype.kind == "M" else values
+
+
+@dataclass
+class Quantiles(Sketch):
+    """Quantiles of a column in one pass: exact for few rows, and otherwise with bounds."""
+
+    q: Shares = (0.25, 0.5, 0.75)
+    _: KW_ONLY
+    size: Annotated[int | None, "Values kept: by default 16,384, or fewer among many groups"] = None
+
+    types = NUMBERS + TIMES
+    default_bytes = (1 << 10, 1 << 17)
+
+    def __post_init__(self) -> None:
+        checked_shares(self.q)
+        if self.size is not None:
+            require_count("size", self.size, 64, 1 << 26)
+
+    @property
+    def _size(self) -> int:
+        return self.size or self.default_size(8)
+
+    def init(self) -> dict[str, Any]:
+        return {
+            "items": glade.Field(self._size),
+            "book": glade.Field(kll.BOOK_SIZE, np.int64),
+            "noise": glade.Field(2),
+            "wait": glade.Field(dtype=np.int64),
+            "least": glade.Minimum(),
+            "greatest": glade.Maximum(),
+        }
+
+    @glade.row_kernel(boundscheck=False)
+    def accumulate(state: Any, row: Any) -> None:
+        value = np.float64(row.x)
+        state.least = value if value < state.least else state.least
+        state.greatest = value if value > state.greatest else state.greatest
+        state.wait -= 1
+        if state.wait < 0:
+            state.wait = kll.insert(state.items, state.book, state.noise, value)
+
+    def merge(self, state: glade.State, other: glade.State) -> None:
+        super().merge(state, other)
+        merge_compiled(kll.merge_rows, state, other, _FIELDS)
+
+    def terminate(self, state: glade.State) -> Any:
+        return self._presented(self._values_at(state, checked_shares(self.q)))
+
+    def estimate(self, sample: glade.Sample) -> glade.Estimate:
+        state, shares = sample.state, checked_shares(self.q)
+        values = self._values_at(state, shares)
+        rows = np.maximum(glade.rows_used(state), 1.0)[..., None]
+        halving, sampling = state.noise[..., :1], state.noise[..., 1:]
+        reach = sample.critical_for(_MANY_UNITS) * np.sqrt(halving + sampling * shares * (1 - shares)) / rows
+        if sample.exact:
+            reach = np.where((shares == 0) | (shares == 1), 0, reach)
+            low, high = (self._values_at(state, (shares + by).clip(0, 1)) for by in (-reach, reach))
+            return glade.Estimate(*map(self._presented, (values, low, high)), exact=not reach.any())
+
+        # Woodruff's interval: bound the share of rows below the value, and read the values at its ends.
+        reach = (
+            np.hypot(reach, sample.critical * np.sqrt(self._share_variance(sample, values, shares)))
+            + 1 / rows
+        )
+        known = sample.has_enough_evidence[..., None] & (reach < np.minimum(shares, 1 - shares))
+        low, high = (self._values_at(state, np.where(known, shares + by, np.nan)) for by in (-reach, reach))
+        return glade.Estimate(*map(self._presented, (values, low, high)))
+
+    def notes(self) -> list[str]:
+        return [
+            f"Quantiles of {self._size:,} or more values come from a sketch, whose error in rank is typically "
+            f"{max(1.5 / self._size, 0.0007 * min(1, 256 / self._size**0.5)):.2%} or less; low and high allow for it."
+        ]
+
+    def _values_at(self, state: glade.State, shares: np.ndarray) -> np.ndarray:
+        shares = np.broadcast_to(shares, (*stack_shape(state), shares.shape[-1]))
+        found = kll.neighbours(*as_rows(state, _FIELDS[:2]), shares.reshape(-1, shares.shape[-1]).copy())
+        values = interpolated(*found).reshape(shares.shape)
+        present = np.asarray(glade.rows_used(state))[..., None] > 0
+        values = np.where(present & (shares == 0), np.asarray(state.least)[..., None], values)
+        return np.where(present & (shares == 1), np.asarray(state.greatest)[..., None], values)
+
+    def _share_variance(self, sample: glade.Sample, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Between parts, with ties on either side, and never less than rows drawn singly would give."""
+        items, books = as_rows(sample.parts, _FIELDS[:2])
+        weights = (sample.parts.book[..., : kll.LEVELS] @ 2.0 ** np.arange(kll.LEVELS))[..., None]
+        rows, read = weights.sum(axis=0).clip(1), sample.rows_read / sample.rows
+        variance = shares * (1 - shares) / rows * (1 - read)
+        for limits in (values, np.nextafter(values, np.inf)):
+            below = kll.rows_below(items, books, limits.reshape(-1, len(shares))).reshape(
+                len(weights), *values.shape
+            )
+            spread = sample.total(below - below.sum(axis=0) / rows * weights)[1]
+            variance = np.maximum(variance, spread * (read / rows) ** 2)
+        return variance
+
+    def _presented(self, values: np.ndarray) -> np.ndarray:
+        return as_column_values(values if np.ndim(self.q) else values[..., 0], self.dtype)
