@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import glade
+from glas.models.linear.metrics import predicted_classes
 from glas.models.linear.trainers import LinearClassifier
 
 # Odd enough not to clash with a frame's own columns.
@@ -73,7 +74,7 @@ class LinearEstimator(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return self.classes_[predicted_classes(scores.reshape(len(scores), -1))]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

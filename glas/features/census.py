@@ -107,11 +107,13 @@ class LabelCensus(glade.GLA):
         return {"census": Census(np.empty(0), np.zeros(int(self.regression)))}
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
+        if len(chunk) == 0:
+            return
         y = gather(chunk, self.label)
-        weights = None if self.weight is None else gather(chunk, self.weight)
+        weights = np.ones(len(y)) if self.weight is None else gather(chunk, self.weight)
         if not self.regression:
             state.census = self._joined(state.census, self._tally(y, weights))
-        elif weights is not None and (total := weights.sum()) > 0:
+        elif (total := weights.sum()) > 0:
             mean = weights @ y / total
             part = Census(np.empty(0), np.array([total]), mean, weights @ (y - mean) ** 2 / total)
             state.census = self._joined(state.census, part)
@@ -125,12 +127,12 @@ class LabelCensus(glade.GLA):
             raise _not_classes(self.label, "fractions")
         return census
 
-    def _tally(self, y: np.ndarray, weights: np.ndarray | None) -> Census:
+    def _tally(self, y: np.ndarray, weights: np.ndarray) -> Census:
         low = y.min()
         if y.max() - low < MOST_CLASSES and np.array_equal(steps := (y - low).astype(np.int64), y - low):
-            present = np.flatnonzero(counts := np.bincount(steps))
+            present = np.flatnonzero(np.bincount(steps))
             return Census(
-                low + present, (counts if weights is None else np.bincount(steps, weights))[present]
+                low + present, np.bincount(steps, weights)[present]
             )
         keys, positions = np.unique(y, return_inverse=True)
         return Census(keys, np.bincount(positions, weights))

@@ -53,11 +53,15 @@ class Target:
         weight: str | None = None,
         *,
         regression: bool = False,
+        filtered: bool = False,
         **options: Any,
     ) -> Generator[glade.Pass, Any, Self]:
-        """Find the classes and their weights: from the column's statistics if they tell, else by a pass."""
+        """Find the classes and their weights: from the column's statistics if they tell, else by a pass.
+
+        They tell nothing about a `filtered` run, whose passes see only some of the rows.
+        """
         census = census_from_statistics(table, label, weight, regression)
-        if census is None:
+        if census is None or filtered:
             census = (yield glade.Pass(LabelCensus(label, weight, regression))).value
         return cls._from_census(table[label], census, positive, weight, regression, **options)
 
@@ -76,7 +80,7 @@ class Target:
         """With `labels`, the classes are those of a trained model, and need not all be present."""
         label, keys = column.name, census.keys
         if not census.totals.sum() > 0:
-            raise glade.InputError(f"every weight in column {weight!r} is zero")
+            raise glade.InputError(f"every weight in column {weight!r} is zero" if weight else "no rows are left")
         if regression:
             return cls(label, weight, None, census.totals, census.mean, census.variance, keys, keys)
         found = [name_of(column, key) for key in keys.tolist()]
@@ -148,6 +152,11 @@ class Target:
             factors = self._looked_up(y.copy(), self.key_weights)
             weights = factors if weights is None else weights * factors
         return self._looked_up(y, self.encoded), weights
+
+    def weighted_rows(self, chunk: glade.Chunk) -> tuple[np.ndarray, np.ndarray]:
+        """`rows`, with the weights spelt out even if all are 1."""
+        y, weights = self.rows(chunk)
+        return y, np.ones(len(y)) if weights is None else weights
 
     def _looked_up(self, stored: np.ndarray, values: np.ndarray) -> np.ndarray:
         if not _look_up(stored, glade.read_only(self.keys), glade.read_only(values)):

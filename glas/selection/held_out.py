@@ -6,11 +6,14 @@ import numpy as np
 
 import glade
 from glas.models.linear.losses import HINGE, SQUARED
-from glas.models.linear.metrics import log_probabilities
+from glas.models.linear.metrics import log_probabilities, predicted_classes
 from glas.models.linear.panel import Panel
 from glas.models.linear.problem import Problem, Solution
 
 from .folds import BUCKETS, Folds
+
+# Among overlapping classes the hinge loss favours a model of zeros, so an SVM is judged by its mistakes.
+MEASURES = {"logistic": "log loss", "squared": "half the squared error", "hinge": "error rate"}
 
 
 class HeldOutLosses(glade.GLA):
@@ -37,8 +40,7 @@ class HeldOutLosses(glade.GLA):
         chunk, buckets = chunk.where(folds == self.fold), buckets[folds == self.fold]
         if len(chunk) == 0:
             return
-        y, weights = self.problem.target.rows(chunk)
-        weights = np.ones(len(y)) if weights is None else weights
+        y, weights = self.problem.target.weighted_rows(chunk)
         state.weights += np.bincount(buckets, weights, BUCKETS)
         outputs = self.problem.outputs
         for tile in self.panel.tiles(chunk, self.lanes.shape[1]):
@@ -51,8 +53,7 @@ class HeldOutLosses(glade.GLA):
         """[rows, solutions], from scores [rows, solutions, outputs]."""
         if self.problem.loss is SQUARED:
             return (scores[..., 0] - y[:, None]) ** 2 / 2
+        truth = np.maximum(y, 0).astype(np.int64)
         if self.problem.loss is HINGE:
-            outputs = scores.shape[2]
-            signs = y[:, None] if outputs == 1 else np.where(y[:, None] == np.arange(outputs), 1, -1)
-            return np.maximum(1 - signs[:, None, :] * scores, 0).sum(axis=2)
-        return -log_probabilities(scores)[np.arange(len(y)), :, np.maximum(y, 0).astype(np.int64)]
+            return predicted_classes(scores) != truth[:, None]
+        return -log_probabilities(scores)[np.arange(len(y)), :, truth]

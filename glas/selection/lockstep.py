@@ -15,6 +15,7 @@ import numpy as np
 
 import glade
 from glas import simd
+from glas.descent.newton import match_secant
 from glas.descent.quadratic import Quadratic
 from glas.models.linear.losses import Loss
 from glas.models.linear.panel import Panel, padded
@@ -51,7 +52,7 @@ class _Cell:
         """Move to `weights` unless they are worse, and plan the next step."""
         value, is_first = loss + self.penalty.value(weights), self.trial is None
         if not is_first and np.isfinite(value):
-            self._learn(weights - self.weights, gradient - self.gradient)
+            match_secant(self.hessian, weights - self.weights, gradient - self.gradient)
         if value <= self.value * (1 + 1e-7):
             self.weights, self.value, self.gradient, self.held_out = weights, value, gradient, held_out
             self.reach = 1.0
@@ -65,12 +66,6 @@ class _Cell:
         self.trial = self.weights + self.reach * direction
         # The first model has seen the held-out rows, so a cell must step away from it however close it is.
         self.gap = np.inf if is_first else GAP_SAFETY * gain / max(self.value, 1e-300)
-
-    def _learn(self, step: np.ndarray, change: np.ndarray) -> None:
-        expected = self.hessian @ step
-        if 0.01 < (change @ step) / max(expected @ step, 1e-300) < 100:
-            pair = np.stack([change, expected])
-            self.hessian = self.hessian + (pair.T / (pair @ step * [1, -1])) @ pair
 
 
 class Lockstep:
@@ -94,10 +89,9 @@ class Lockstep:
         start = self.problem.weights(self.objective, base, 0)
         hessian = yield from self._hessian(start)
         folds = range(len(self.shares))
-        hessians = [hessian * share for share in self.shares]
         for each in self.race.penalties:
             penalty = Penalty(each.l1, each.l2, self.objective.penalty.free)
-            self.cells.append([_Cell(penalty, fold, start, hessians[fold], start) for fold in folds])
+            self.cells.append([_Cell(penalty, fold, start, hessian * self.shares[fold], start) for fold in folds])
 
         found, weights = yield from self._evaluate([start] * len(folds), list(folds))
         for cell in (cell for row in self.cells for cell in row):
@@ -173,8 +167,7 @@ class _GridPass(glade.GLA):
         return {"losses": glade.Additive((groups, lanes)), "weights": glade.Additive(groups), "sums": sums}
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
-        y, weights = self.problem.target.rows(chunk)
-        weights = np.ones(len(y)) if weights is None else weights
+        y, weights = self.problem.target.weighted_rows(chunk)
         groups, respond = self.folds.groups(chunk), _responder(self.problem.loss)
         trains_on, losses, group_weights, sums = (
             glade.read_only(self.trains_on),

@@ -19,7 +19,7 @@ from glas.models.linear.problem import Problem, Solution
 from glas.models.penalty import Penalty
 
 from .folds import Folds
-from .held_out import HeldOutLosses
+from .held_out import MEASURES, HeldOutLosses
 from .lockstep import Lockstep
 from .race import Race
 
@@ -70,7 +70,8 @@ class Search:
             log.warning(
                 "The best penalty is at the edge of the grid (the %s); extend the list.", " and ".join(edges)
             )
-        summary = {"folds": None if folds is None else self.folds.count, "at_edge": edges}
+        summary: dict[str, Any] = {"folds": None if folds is None else self.folds.count, "at_edge": edges}
+        summary["measure"] = MEASURES[self.problem.loss.name]
         choice = penalty, mean, {"validation": race.curve(), "selection": summary}
         saved.checkpoint(choice)
         return choice

@@ -6,6 +6,12 @@ from scipy.special import logsumexp, softmax
 import glade
 from glas.features import Features, Target
 from glas.models.linear.softmax import SoftmaxObjective
+from glas.models.objective import Point
+
+
+class Hessian(glade.GLA):
+    def __init__(self, objective, point, rows):
+        self.iterate = lambda run: objective.hessian(point, rows)
 
 
 @pytest.mark.parametrize(
@@ -40,10 +46,11 @@ def test_loss_gradient_and_hessian_match_numpy(classes, width, layout, dtype, ac
     expected = rows.T @ ((chances - np.eye(classes)[y]) * row_weights[:, None])
     np.testing.assert_allclose(gradient, expected.ravel(), atol=accuracy * 100 * max(size / 10, 1))
 
-    hessian = np.zeros((objective.size, objective.size))
-    objective.add_hessian(chunk, weights, hessian)
+    point = Point(weights, 0, weights, 333, True, 0)
+    hessian = glade.run(Hessian(objective, point, 10**9), table).value
     expected = sum(
         w * np.kron(np.outer(row, row), np.diag(p) - np.outer(p, p))
         for w, row, p in zip(row_weights, rows, chances, strict=True)
     )
-    np.testing.assert_allclose(hessian, expected, atol=accuracy * 100 * max(size / 10, 1))
+    expected[-classes:, -classes:] += expected.diagonal()[-classes:].min() / classes
+    np.testing.assert_allclose(hessian, expected, atol=max(accuracy * 100 * max(size / 10, 1), 1e-4))

@@ -8,7 +8,7 @@ Scored = Iterable[tuple[np.ndarray, np.ndarray]]
 
 
 def predicted_classes(scores: np.ndarray) -> np.ndarray:
-    return (scores[:, 0] > 0).astype(np.int64) if scores.shape[1] == 1 else scores.argmax(axis=1)
+    return (scores[..., 0] > 0).astype(np.int64) if scores.shape[-1] == 1 else scores.argmax(axis=-1)
 
 
 def log_probabilities(scores: np.ndarray) -> np.ndarray:

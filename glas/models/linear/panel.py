@@ -4,10 +4,11 @@ A model is a column of `width + 1` weights: its coefficients, then its score at 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import glade
 from glas.features import Features
@@ -16,7 +17,7 @@ from glas.features.packer import split_ranges
 from . import panel_kernels as kernels
 from .panel_kernels import WIDTH
 
-TILE_BYTES = 1 << 19
+TILE_BYTES = 1 << 20
 
 
 def padded(count: int) -> int:
@@ -39,8 +40,8 @@ class DenseTile:
     def add_gradients(self, slopes: np.ndarray, sums: np.ndarray) -> None:
         kernels.dense_gradients(self.values.ravel(), self.values.shape[1], len(slopes), slopes, sums)
 
-    def dense(self, width: int) -> np.ndarray:
-        return self.values[: self.span.stop - self.span.start, : width + 1]
+    def squared(self) -> "DenseTile":
+        return DenseTile(self.span, np.square(self.values))
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class SparseTile:
     matrix: tuple[np.ndarray, ...]
     ranges: np.ndarray
     width: int
+    is_squared: bool = False
 
     def scores(self, models: np.ndarray) -> np.ndarray:
         scores = np.empty((self.span.stop - self.span.start, models.shape[1]))
@@ -56,32 +58,36 @@ class SparseTile:
         return scores
 
     def add_gradients(self, slopes: np.ndarray, sums: np.ndarray) -> None:
-        kernels.sparse_gradients(*self.matrix, self.ranges, slopes, sums, self.width)
+        kernels.sparse_gradients(*self.matrix, self.ranges, slopes, sums, self.width, self.is_squared)
 
-    def dense(self, width: int) -> np.ndarray:
-        offsets, indices, values = self.matrix
-        rows = (
-            glade.SparseColumn("", offsets, indices, values, width + 1).take(self.ranges).to_scipy().toarray()
-        )
-        rows[:, -1] = 1
-        return rows
+    def squared(self) -> "SparseTile":
+        """For `add_gradients` only."""
+        return replace(self, is_squared=True)
 
 
 class Panel:
     """Dense rows are multiplied in `dtype`, and sparse ones in float64, since they cannot be centred first."""
 
-    def __init__(self, features: Features, centre: np.ndarray, dtype: type) -> None:
-        self.features, self.width = features, features.width
+    def __init__(self, features: Features, centre: np.ndarray, dtype: DTypeLike, dense: bool = False) -> None:
+        """With `dense`, sparse rows too are delivered in dense tiles."""
+        self.features, self.width, self.centre = features, features.width, centre
+        self.is_sparse = features.is_sparse and not dense
         self.dtype = np.dtype(np.float64 if features.is_sparse else dtype)
         # Rounded as the kernel will subtract it; `lanes` and `gradients` make up the difference.
-        self.subtracted = np.zeros(self.width) if features.is_sparse else centre.astype(features.dtype)
+        self.subtracted = np.zeros(self.width) if self.is_sparse else centre.astype(features.dtype)
         self.remainder = centre - self.subtracted
+
+    def dense(self) -> "Panel":
+        return Panel(self.features, self.centre, self.dtype, dense=True)
+
+    def padded(self, columns: np.ndarray) -> np.ndarray:
+        lanes = np.zeros((self.width + 1, padded(columns.shape[1])), self.dtype)
+        lanes[:, : columns.shape[1]] = columns
+        return lanes
 
     def lanes(self, models: np.ndarray, spare_score: float = 0.0) -> np.ndarray:
         """The columns of `models`, as `tile.scores` takes them. Spare lanes give `spare_score`."""
-        count = models.shape[1]
-        lanes = np.zeros((self.width + 1, padded(count)), self.dtype)
-        lanes[:-1, :count] = models[:-1]
+        lanes, count = self.padded(models), models.shape[1]
         lanes[-1, :count], lanes[-1, count:] = models[-1] - self.remainder @ models[:-1], spare_score
         return lanes
 
@@ -95,22 +101,21 @@ class Panel:
         gradients[..., :-1, :] -= self.remainder[:, None] * gradients[..., -1:, :]
         return gradients
 
-    def tiles(self, chunk: glade.Chunk, lanes: int, most_rows: int = 4096) -> Iterator[Any]:
-        """The chunk in pieces that stay in cache, with their scores. A tile is valid until the next is made."""
-        stored = 0 if self.features.is_sparse else padded(self.width + 1)
-        limit = min(max(TILE_BYTES // (self.dtype.itemsize * (stored + lanes)) // 64, 1) * 64, most_rows)
-        if stored:
-            values = np.zeros((padded(min(limit, len(chunk))), stored), self.dtype)
-            values[:, self.width] = 1
+    def tiles(self, chunk: glade.Chunk, lanes: int) -> Iterator[Any]:
+        """The chunk in pieces that stay in cache with `lanes` more numbers a row. Each overwrites the last."""
+        stored = 0 if self.is_sparse else padded(self.width + 1)
+        limit = max(TILE_BYTES // (self.dtype.itemsize * (stored + lanes)) // 64, 1) * 64
+        values = np.zeros((padded(min(limit, len(chunk))), stored), self.dtype)
+        values[:, self.width : self.width + 1] = 1
         for matrix, all_ranges, offset in self.features.rows(chunk):
             for ranges, rows in split_ranges(all_ranges, limit):
                 span = slice(offset, offset := offset + rows)
-                if isinstance(matrix, tuple):
-                    yield SparseTile(span, matrix, ranges, self.width)
-                else:
+                if not isinstance(matrix, tuple):
                     kernels.centre_rows(matrix, ranges, glade.read_only(self.subtracted), values)
-                    yield DenseTile(span, values)
-
-    def centred(self, tile: Any) -> np.ndarray:
-        """The tile's rows as a new dense float64 array: the features less their centre, then a 1."""
-        return tile.dense(self.width) - np.append(self.remainder, 0)
+                elif self.is_sparse:
+                    yield SparseTile(span, matrix, ranges, self.width)
+                    continue
+                else:
+                    values[:, : self.width] = -self.subtracted
+                    kernels.spread_rows(*matrix, ranges, values)
+                yield DenseTile(span, values[: padded(rows)])

@@ -104,6 +104,7 @@ def sparse_gradients(
     slopes: np.ndarray,
     gradients: np.ndarray,
     intercept: int,
+    squared: bool,
 ) -> None:
     done = 0
     for r in range(len(ranges)):
@@ -114,8 +115,22 @@ def sparse_gradients(
                     gradients, (intercept, lane), simd.load(gradients, (intercept, lane), WIDTH) + slope
                 )
                 for at in range(offsets[row], offsets[row + 1]):
-                    place = (indices[at], lane)
+                    place, value = (indices[at], lane), np.float64(values[at])
+                    value *= value if squared else 1
                     simd.store(
-                        gradients, place, simd.fma(values[at], slope, simd.load(gradients, place, WIDTH))
+                        gradients, place, simd.fma(value, slope, simd.load(gradients, place, WIDTH))
                     )
+            done += 1
+
+
+@glade.jit(_nrt=False)
+def spread_rows(
+    offsets: np.ndarray, indices: np.ndarray, values: np.ndarray, ranges: np.ndarray, tile: np.ndarray
+) -> None:
+    """Add sparse rows to the dense rows of `tile`."""
+    done = 0
+    for r in range(len(ranges)):
+        for row in range(ranges[r, 0], ranges[r, 1]):
+            for at in range(offsets[row], offsets[row + 1]):
+                tile[done, indices[at]] += values[at]
             done += 1

@@ -1,19 +1,24 @@
 """Multinomial logistic regression: the loss log(sum_k exp(f_k)) - f_y, with a linear score f_k per class."""
 
+from collections.abc import Generator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import glade
-from glas import simd
 from glas.features import Features, Target
 from glas.models.objective import Candidates, Line, Objective, Penalty, Point
 
 from .panel import Panel, padded
 from .panel_kernels import WIDTH
+from .softmax_curvature import SoftmaxCurvature
+from .softmax_kernels import to_curvatures, to_odds, to_slopes
 
 NO_CLASS = -1e30  # the score of the lanes past the last class
-MOST_HESSIAN_WEIGHTS = 4000
+PICKS_PER_WEIGHT = 30
+EXACT_WORK = 1e7  # rows times weights squared, up to which the Hessian is not sampled
+RARE = 10  # rows of the rarest class that a useful sample holds
 
 
 class SoftmaxObjective(Objective):
@@ -30,13 +35,13 @@ class SoftmaxObjective(Objective):
         self.panel = Panel(features, self.centre, dtype)
         self.precision = float(np.finfo(self.panel.dtype).eps)
 
-        vectors = padded(self.classes) / WIDTH
-        entries = features.nonzeros.sum() / features.table_rows if features.is_sparse else features.width / 2
-        self.loss_cost = 25 * vectors
-        self.gradient_cost = entries * vectors * (3 if features.is_sparse else 1)
-        self.row_cost = self.loss_cost + 3 * self.gradient_cost
-        if self.size <= MOST_HESSIAN_WEIGHTS:
-            self.hessian_cost = self.size**2 / 14 + 6 * self.size
+        vectors, width = padded(self.classes) / WIDTH, features.width
+        entries = features.nonzeros.sum() / features.table_rows
+        self.loss_cost = 30 * vectors
+        self.gradient_cost = vectors * (3 * entries if features.is_sparse else width / 2)
+        self.row_cost = self.loss_cost + 4 * self.gradient_cost + (0 if features.is_sparse else width)
+        self.hessian_cost = 100 + 10 * width + width**2 / 20
+        self.least_sample = int(RARE / self._shares().min()) if target.totals.all() else 0
 
     def inputs(self) -> dict[str, Any]:
         return {name: glade.Stored(name) for name in self.features.columns + self.target.columns}
@@ -68,42 +73,31 @@ class SoftmaxObjective(Objective):
     def candidates(self, line: Line) -> Candidates:
         return _SoftmaxCandidates(self, line)
 
-    def loss_and_gradient(
-        self, chunk: glade.Chunk, weights: np.ndarray, gradient: np.ndarray | None
-    ) -> float:
+    def loss_and_gradient(self, chunk: glade.Chunk, weights: np.ndarray, gradient: np.ndarray | None) -> float:
         candidates = _SoftmaxCandidates(self, Line.through(weights, graded=int(gradient is not None)))
-        losses, sums = np.zeros(1), np.zeros((1, *self.panel.sums_shape(self.classes)))
-        candidates.add(losses, sums, chunk)
+        state = SimpleNamespace(**{name: np.zeros(field.shape) for name, field in candidates.fields().items()})
+        candidates.accumulate(state, chunk)
         if gradient is not None:
-            gradient += candidates.flattened(sums[0])
-        return float(losses[0])
+            gradient += candidates.gradient(state, 0)
+        return float(state.losses[0])
 
-    def add_hessian(self, chunk: glade.Chunk, weights: np.ndarray, hessian: np.ndarray) -> None:
-        """The sum of x x' (x) (diag(p) - p p'), with the classes on the inner axis."""
-        models, used = self.models(weights), self.size // self.classes
-        _, row_weights = self.target.rows(chunk)
-        by_class = np.zeros((self.classes, used, self.classes, used))
-        for tile in self.panel.tiles(chunk, lanes=self.size, most_rows=512):
-            rows = self.panel.centred(tile)
-            scores = (rows @ models).T
-            odds = np.exp(scores - scores.max(axis=0))
-            chances = odds / odds.sum(axis=0)
-            rows = np.ascontiguousarray(rows[:, :used].T)
-            if row_weights is not None:
-                rows *= np.sqrt(row_weights[tile.span])
-            spread = (chances[:, None, :] * rows).reshape(self.size, -1)
-            by_class -= (spread @ spread.T).reshape(by_class.shape)
-            for k, block in enumerate((spread @ rows.T).reshape(self.classes, used, used)):
-                by_class[k, :, k, :] += block
-        hessian += by_class.transpose(1, 0, 3, 2).reshape(hessian.shape)
-
-    def hessian(self, point: Point, rows: int) -> Any:
-        """With curvature added along the shift of all classes at once, where the loss is flat."""
-        hessian = yield from super().hessian(point, rows)
-        blocks = hessian.reshape(-1, self.classes, len(hessian) // self.classes, self.classes)
-        # Under an L1 penalty the best coefficients need not sum to zero, so that shift stays free.
-        for j in range(self.features.width if self.penalty.l1 else 0, len(blocks)):
-            blocks[j, :, j, :] += np.trace(blocks[j, :, j, :]) / self.classes**2 * 1e-3
+    def hessian(self, point: Point, rows: int) -> Generator[glade.Pass, Any, np.ndarray]:
+        """From about `rows` pairs of classes, picked among as many rows as `point` rests on."""
+        table_rows, panel = self.features.table_rows, self.panel.dense()
+        diagonal = self.scales() if point.diagonal is None else point.diagonal + 1e-9 * self.scales()
+        self.penalty.add_curvature(diagonal)
+        scanned = min(max(rows, point.rows), table_rows)
+        picks = max(rows, PICKS_PER_WEIGHT * self.size) * table_rows / scanned
+        rates = self.models(np.minimum(picks / self.size / np.maximum(diagonal, 1e-300), 1e20))
+        if table_rows * self.size**2 <= EXACT_WORK:
+            rates[:] = 1e20
+        lanes = panel.lanes(self.models(point.weights), NO_CLASS)
+        gla = SoftmaxCurvature(panel, self.target, lanes, panel.padded(rates))
+        sample = yield glade.Pass(gla, rows=scanned if scanned < table_rows else None)
+        hessian = sample.value[: self.size, : self.size] * (sample.rows / sample.rows_read)
+        if self.fit_intercept:  # adding one number to every intercept changes nothing, so that move is barred
+            intercepts = hessian[-self.classes :, -self.classes :]
+            intercepts += intercepts.diagonal().min() / self.classes
         return hessian
 
     def why_unbounded(self, point: Point) -> str | None:
@@ -126,6 +120,8 @@ class _SoftmaxCandidates(Candidates):
         super().__init__(objective, line)
         self.origin = objective.panel.lanes(objective.models(line.origin), NO_CLASS)
         self.direction = objective.panel.lanes(objective.models(line.direction)) if line.steps.any() else None
+        # Curvature is summed against squared features, and in sparse rows, which are not centred, plain ones too.
+        self.moments = line.curved * (1 + objective.features.is_sparse)
 
     def keep(self, alive: np.ndarray) -> None:
         self.alive = alive
@@ -134,80 +130,40 @@ class _SoftmaxCandidates(Candidates):
         sums = self.objective.panel.sums_shape(self.objective.classes)
         return {
             "losses": glade.Additive(len(self.line.steps)),
-            "sums": glade.Additive((self.line.graded, *sums)),
+            "slopes": glade.Additive((self.line.graded, *sums)),
+            "curvatures": glade.Additive((self.moments, *sums)),
         }
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
-        self.add(state.losses, state.sums, chunk)
-
-    def add(self, losses: np.ndarray, sums: np.ndarray, chunk: glade.Chunk) -> None:
-        y, weights = self.objective.target.rows(chunk)
-        weights = np.ones(len(y)) if weights is None else weights
-        for tile in self.objective.panel.tiles(chunk, lanes=3 * self.origin.shape[1]):
+        all_y, all_weights = self.objective.target.weighted_rows(chunk)
+        for tile in self.objective.panel.tiles(chunk, lanes=4 * self.origin.shape[1]):
+            y, weights = all_y[tile.span], all_weights[tile.span]
             scores = tile.scores(self.origin)
             moves = scores if self.direction is None else tile.scores(self.direction)
-            slopes, norms = np.empty_like(scores), np.empty(len(scores), scores.dtype)
+            odds, norms = np.empty_like(scores), np.empty(len(scores), scores.dtype)
             for candidate in self.alive:
                 step = float(self.line.steps[candidate])
-                losses[candidate] += _terms(
-                    scores, moves, step, y[tile.span], weights[tile.span], slopes, norms
-                )
+                state.losses[candidate] += to_odds(scores, moves, step, y, weights, odds, norms)
+                if self.moments and candidate == self.alive[0]:
+                    curvatures = np.empty_like(odds)
+                    to_curvatures(odds, norms, weights, curvatures)
+                    for moment, sums in zip((tile.squared(), tile), state.curvatures, strict=False):
+                        moment.add_gradients(curvatures, sums)
                 if candidate < self.line.graded:
-                    _normalise(slopes, norms, y[tile.span], weights[tile.span])
-                    tile.add_gradients(slopes, sums[candidate])
+                    to_slopes(odds, norms, y, weights)
+                    tile.add_gradients(odds, state.slopes[candidate])
 
     def gradient(self, state: Any, candidate: int) -> np.ndarray:
-        return self.flattened(state.sums[..., candidate, :, :])
-
-    def flattened(self, sums: np.ndarray) -> np.ndarray:
-        gradients = self.objective.panel.gradients(sums, self.objective.classes)
+        gradients = self.objective.panel.gradients(state.slopes[..., candidate, :, :], self.objective.classes)
         gradients -= gradients.mean(axis=-1, keepdims=True)  # which is zero but for rounding
-        return gradients.reshape(*sums.shape[:-2], -1)[..., : self.objective.size]
+        return gradients.reshape(*gradients.shape[:-2], -1)[..., : self.objective.size]
 
-
-@glade.jit(_nrt=False)
-def _terms(
-    scores: np.ndarray,
-    moves: np.ndarray,
-    step: float,
-    y: np.ndarray,
-    weights: np.ndarray,
-    odds: np.ndarray,
-    norms: np.ndarray,
-) -> float:
-    """The summed loss at `scores + step * moves`, leaving each class's odds and each row's sum of them."""
-    lanes, loss = scores.shape[1], 0.0
-    zero = simd.splat(scores.dtype.type(0), WIDTH)
-    for i in range(len(y)):
-        highest = zero - np.inf
-        for lane in range(0, lanes, WIDTH):
-            score = simd.fma(step, simd.load(moves, (i, lane), WIDTH), simd.load(scores, (i, lane), WIDTH))
-            simd.store(odds, (i, lane), score)
-            highest = simd.maximum(score, highest)
-        norms[i] = simd.greatest(highest)
-    for i in range(len(y)):
-        top, total = norms[i], zero
-        loss += weights[i] * (top - odds[i, np.uint64(np.int64(y[i]))])
-        for lane in range(0, lanes, WIDTH):
-            odd = simd.exp(simd.load(odds, (i, lane), WIDTH) - top)
-            simd.store(odds, (i, lane), odd)
-            total += odd
-        norms[i] = simd.total(total)
-    logs = simd.splat(0.0, WIDTH)
-    for i in range(0, len(y), WIDTH):
-        norm = simd.maximum(simd.load_first(norms, i, len(y) - i, WIDTH), 1)
-        logs = simd.fma(
-            simd.convert(simd.log(norm), np.float64), simd.load_first(weights, i, len(y) - i, WIDTH), logs
-        )
-    return loss + simd.total(logs)
-
-
-@glade.jit(_nrt=False)
-def _normalise(odds: np.ndarray, norms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-    """Turn the odds into the derivatives of each row's weighted loss by its scores."""
-    for i in range(len(y)):
-        factor = weights[i] / norms[i]
-        for lane in range(0, odds.shape[1], WIDTH):
-            simd.store(odds, (i, lane), simd.load(odds, (i, lane), WIDTH) * factor)
-    for i in range(len(y)):
-        odds[i, np.uint64(np.int64(y[i]))] -= weights[i]
+    def diagonal(self, state: Any) -> np.ndarray | None:
+        if not self.moments:
+            return None
+        objective = self.objective
+        sums = state.curvatures[:, : objective.features.width + 1, : objective.classes]
+        diagonal, centre = sums[0].copy(), objective.centre[:, None]
+        if objective.features.is_sparse:
+            diagonal[:-1] += centre * (centre * diagonal[-1] - 2 * sums[1, :-1])
+        return np.maximum(diagonal.ravel()[: objective.size], 0)

@@ -112,7 +112,7 @@ class LinearTrainer(Trainer):
 
     def problem(self, run: Any) -> Generator[Any, Any, Problem]:
         table = run.table
-        target = yield from self.target(table)
+        target = yield from self.target(run)
         others = self._other_columns()
         names = (
             [name for name in table.columns if name not in others] if self.features is None else self.features
@@ -126,8 +126,8 @@ class LinearTrainer(Trainer):
         )
         return Problem(features, target, self.loss, self.fit_intercept, dtype)
 
-    def target(self, table: glade.Table) -> Generator[Any, Any, Target]:
-        return Target.survey(table, self.label, weight=self.weight, regression=True)
+    def target(self, run: Any) -> Generator[Any, Any, Target]:
+        return Target.survey(run.table, self.label, weight=self.weight, regression=True, filtered=run.filtered)
 
     def choose(
         self, problem: Problem, run: Any, start: Solution | None, reporter: Callable[[Penalty], Any]
@@ -190,8 +190,8 @@ class LinearClassifier(LinearTrainer):
         elif self.class_weight not in (None, "balanced"):
             raise glade.unknown_name("class_weight", self.class_weight, ["balanced"])
 
-    def target(self, table: glade.Table) -> Generator[Any, Any, Target]:
-        return Target.survey(table, self.label, self.positive, self.weight, class_weight=self.class_weight)
+    def target(self, run: Any) -> Generator[Any, Any, Target]:
+        return Target.survey(run.table, self.label, self.positive, self.weight, filtered=run.filtered, class_weight=self.class_weight)
 
 
 @dataclass
