@@ -131,9 +131,7 @@ class LabelCensus(glade.GLA):
         low = y.min()
         if y.max() - low < MOST_CLASSES and np.array_equal(steps := (y - low).astype(np.int64), y - low):
             present = np.flatnonzero(np.bincount(steps))
-            return Census(
-                low + present, np.bincount(steps, weights)[present]
-            )
+            return Census(low + present, np.bincount(steps, weights)[present])
         keys, positions = np.unique(y, return_inverse=True)
         return Census(keys, np.bincount(positions, weights))
 

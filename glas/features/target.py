@@ -80,7 +80,9 @@ class Target:
         """With `labels`, the classes are those of a trained model, and need not all be present."""
         label, keys = column.name, census.keys
         if not census.totals.sum() > 0:
-            raise glade.InputError(f"every weight in column {weight!r} is zero" if weight else "no rows are left")
+            raise glade.InputError(
+                f"every weight in column {weight!r} is zero" if weight else "no rows are left"
+            )
         if regression:
             return cls(label, weight, None, census.totals, census.mean, census.variance, keys, keys)
         found = [name_of(column, key) for key in keys.tolist()]

@@ -91,7 +91,9 @@ class Lockstep:
         folds = range(len(self.shares))
         for each in self.race.penalties:
             penalty = Penalty(each.l1, each.l2, self.objective.penalty.free)
-            self.cells.append([_Cell(penalty, fold, start, hessian * self.shares[fold], start) for fold in folds])
+            self.cells.append(
+                [_Cell(penalty, fold, start, hessian * self.shares[fold], start) for fold in folds]
+            )
 
         found, weights = yield from self._evaluate([start] * len(folds), list(folds))
         for cell in (cell for row in self.cells for cell in row):

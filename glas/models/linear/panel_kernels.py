@@ -117,9 +117,7 @@ def sparse_gradients(
                 for at in range(offsets[row], offsets[row + 1]):
                     place, value = (indices[at], lane), np.float64(values[at])
                     value *= value if squared else 1
-                    simd.store(
-                        gradients, place, simd.fma(value, slope, simd.load(gradients, place, WIDTH))
-                    )
+                    simd.store(gradients, place, simd.fma(value, slope, simd.load(gradients, place, WIDTH)))
             done += 1
 
 

@@ -73,9 +73,13 @@ class SoftmaxObjective(Objective):
     def candidates(self, line: Line) -> Candidates:
         return _SoftmaxCandidates(self, line)
 
-    def loss_and_gradient(self, chunk: glade.Chunk, weights: np.ndarray, gradient: np.ndarray | None) -> float:
+    def loss_and_gradient(
+        self, chunk: glade.Chunk, weights: np.ndarray, gradient: np.ndarray | None
+    ) -> float:
         candidates = _SoftmaxCandidates(self, Line.through(weights, graded=int(gradient is not None)))
-        state = SimpleNamespace(**{name: np.zeros(field.shape) for name, field in candidates.fields().items()})
+        state = SimpleNamespace(
+            **{name: np.zeros(field.shape) for name, field in candidates.fields().items()}
+        )
         candidates.accumulate(state, chunk)
         if gradient is not None:
             gradient += candidates.gradient(state, 0)

@@ -127,7 +127,9 @@ class LinearTrainer(Trainer):
         return Problem(features, target, self.loss, self.fit_intercept, dtype)
 
     def target(self, run: Any) -> Generator[Any, Any, Target]:
-        return Target.survey(run.table, self.label, weight=self.weight, regression=True, filtered=run.filtered)
+        return Target.survey(
+            run.table, self.label, weight=self.weight, regression=True, filtered=run.filtered
+        )
 
     def choose(
         self, problem: Problem, run: Any, start: Solution | None, reporter: Callable[[Penalty], Any]
@@ -191,7 +193,14 @@ class LinearClassifier(LinearTrainer):
             raise glade.unknown_name("class_weight", self.class_weight, ["balanced"])
 
     def target(self, run: Any) -> Generator[Any, Any, Target]:
-        return Target.survey(run.table, self.label, self.positive, self.weight, filtered=run.filtered, class_weight=self.class_weight)
+        return Target.survey(
+            run.table,
+            self.label,
+            self.positive,
+            self.weight,
+            filtered=run.filtered,
+            class_weight=self.class_weight,
+        )
 
 
 @dataclass
