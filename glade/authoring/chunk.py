@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glade.authoring.jit import jit
 from glade.storage.columns import DenseColumn, ScalarColumn, SparseColumn
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ class Chunk:
 
     table: "Table"
     ranges: np.ndarray  # int64 [n, 2]: start and stop
-    seed: int = 0  # repeats with the run's seed, and differs between chunks and passes
+    pass_seed: int = 0  # follows from the run's seed, and differs between passes
     memo: dict[Any, Any] = field(default_factory=dict)  # lasts for the run; threads share it
 
     def __len__(self) -> int:
@@ -54,6 +53,11 @@ class Chunk:
         return self.table[name].take(self.ranges)
 
     @property
+    def seed(self) -> int:
+        """For random choices that differ between chunks, and repeat with the run's seed."""
+        return hash((self.pass_seed, self.table.first_row, *self.ranges[:1, 0].tolist())) % 2**32
+
+    @property
     def positions(self) -> np.ndarray:
         """Each row's number in the table."""
         lengths = self.ranges[:, 1] - self.ranges[:, 0]
@@ -63,11 +67,13 @@ class Chunk:
     def source_rows(self) -> np.ndarray:
         """Each row's number in the source, before any shuffle."""
         order = self.table.source_rows
-        return self.positions if order is None else order[self.positions]
+        return self.table.first_row + (self.positions if order is None else order[self.positions])
 
     def where(self, keep: np.ndarray) -> "Chunk":
         """The rows for which the boolean array `keep` is true."""
-        return replace(self, ranges=_kept_runs(self.ranges, np.ascontiguousarray(keep)))
+        from glade.authoring.runs import kept_runs  # a worker that runs only NumPy never imports numba
+
+        return replace(self, ranges=kept_runs(self.ranges, np.ascontiguousarray(keep)))
 
     def may_have_gaps(self, name: str) -> bool:
         """Answered without a scan, so true for any float, date or text column in memory."""
@@ -77,19 +83,3 @@ class Chunk:
         if column.type in ("int", "bool"):
             return column.valid is not None
         return self.table.path is None or column.stats.missing > 0
-
-
-@jit
-def _kept_runs(ranges: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    edges = np.empty(len(keep) + len(ranges) + 1, np.int64)
-    count = position = np.uint64(0)
-    for block in range(len(ranges)):
-        inside = False
-        for row in range(ranges[block, 0], ranges[block, 1]):
-            edges[count] = row  # always written, and kept only at a change, so that nothing branches
-            count += np.uint64(keep[position] != inside)
-            inside = keep[position]
-            position += np.uint64(1)
-        edges[count] = ranges[block, 1]
-        count += np.uint64(inside)
-    return edges[:count].reshape(-1, 2)

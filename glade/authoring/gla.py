@@ -32,6 +32,8 @@ class GLA:
     #: Whether `merge`, `terminate` and `estimate` also take states stacked along leading axes, one per
     #: group, which saves a Python call for each.
     vectorized: ClassVar[bool] = False
+    #: Whether the value is approximate even after all rows, so that `estimate` gives the last word too.
+    sketch: ClassVar[bool] = False
 
     def prepare(self, table: "Table") -> None:
         """Look at the table's schema and statistics, once, before anything else."""

@@ -68,11 +68,14 @@ def terminated(gla: "GLA", state: State) -> Any:
 def estimated(sample: "Sample") -> Estimate:
     """The estimate of a sample, or of each of its groups."""
     gla, shape = sample.gla, stack_shape(sample.parts)[1:]
+    if sample.exact and not gla.sketch:
+        return Estimate.of(terminated(gla, sample.state), exact=True)
     if gla.vectorized or not shape or not gla.overrides("estimate"):
         return gla.estimate(sample)
     each = [gla.estimate(sample.of(gla, sample.parts[:, *index])) for index in np.ndindex(shape)]
     parts = (stacked([getattr(one, part) for one in each], shape) for part in ("value", "low", "high"))
-    return Estimate(*parts, error=max((one.relative_error() for one in each), default=np.inf))
+    error = max((one.relative_error() for one in each), default=np.inf)
+    return Estimate(*parts, exact=sample.exact and all(one.exact for one in each), error=error)
 
 
 def _elementwise_values(gla: "GLA", state: State) -> np.ndarray | None:

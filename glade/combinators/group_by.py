@@ -91,6 +91,10 @@ class _Grouped(GLA):
     def title(self) -> str:
         return self.gla.title
 
+    @property
+    def sketch(self) -> bool:  # type: ignore[override]
+        return self.gla.sketch
+
     def reads(self, table: Table) -> list[str]:
         return [*self.keys, *self.gla.reads(table)]
 
@@ -111,8 +115,10 @@ class _Grouped(GLA):
     def estimate(self, sample: "Sample") -> Estimate:
         seen = self._seen(rows_seen(sample.parts.groups).sum(axis=0))
         inner = estimated(sample.of(self.gla, sample.parts.groups[:, seen]))
+        if inner.exact:
+            return Estimate(self._as_table(seen, value=inner.value), exact=True)
         table = self._as_table(seen, value=inner.value, low=inner.low, high=inner.high)
-        if len(seen) < self.numbering.all_held(self._table):
+        if not sample.exact and len(seen) < self.numbering.all_held(self._table):
             return Estimate(table, notes=(MAY_BE_MISSING,))
         return Estimate(table, error=inner.relative_error())
 

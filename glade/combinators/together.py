@@ -70,6 +70,10 @@ class Together(GLA):
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for gla in self.glas for note in gla.notes()))
 
+    @property
+    def sketch(self) -> bool:  # type: ignore[override]
+        return any(gla.sketch for gla in self.glas)
+
     def overrides(self, method: str) -> bool:
         if method in ("iterate", "steer"):
             return any(gla.overrides(method) for gla in self.glas)

@@ -93,5 +93,9 @@ class Where(GLA):
         return self.gla.vectorized
 
     @property
+    def sketch(self) -> bool:  # type: ignore[override]
+        return self.gla.sketch
+
+    @property
     def title(self) -> str:
         return self.gla.title

@@ -102,7 +102,12 @@ class Parcels:
     def __init__(self, arena: Arena, copy_large: bool = True) -> None:
         self._arena, self._copy_large = arena, copy_large
         self._latest: dict[int, np.ndarray] = {}
+        self._current: dict[int, np.ndarray] = {}  # holds the originals, so that no id is reused
         self._kept: list[np.ndarray] = []
+
+    def next_step(self) -> None:
+        """From here on, arrays may differ from their copies."""
+        self._current.clear()
 
     def dumps(self, value: Any) -> bytes:
         file = io.BytesIO()
@@ -124,6 +129,9 @@ class Parcels:
 
     def _copy_of(self, array: np.ndarray) -> np.ndarray:
         """Each look sends the parameters again, and most have not changed since the last."""
+        if id(array) in self._current:
+            return self._latest[id(array)]
+        self._current[id(array)] = array
         copy = self._latest.get(id(array))
         if (
             copy is None

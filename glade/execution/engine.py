@@ -23,6 +23,7 @@ from glade.execution.scan import scan
 from glade.execution.task import OutOfTime
 from glade.execution.threads import ThreadSession
 from glade.machine import usable_cores
+from glade.storage.importing import as_table
 from glade.storage.table import Table
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Engine:
         self._processes: ProcessPool | None = None
         self._cluster = None
         if cluster is not None:
-            from glade.execution.cluster import Cluster
+            from glade.execution.cluster.client import Cluster
 
             self._cluster = Cluster(cluster)
 
@@ -69,6 +70,10 @@ class Engine:
                 executor.close()
         self._threads = self._processes = None
 
+    def table(self, data: Any) -> Table:
+        """The table that a run on `data` reads. On a cluster it has the schema and statistics, but no rows."""
+        return self._cluster.table(data) if self._cluster else as_table(data)
+
     def run(self, gla: GLA, data: Any, **options: Any) -> Result:
         """The GLA's result. The options are those of `glade.run`."""
         (result,) = self._results(gla, data, streaming=False, **options)
@@ -83,7 +88,7 @@ class Engine:
     ) -> Iterator[Result]:
         _require(isinstance(gla, GLA), f"expected a GLA object, such as glas.Mean('x'), but got {gla!r}")
         _check(**options)
-        run = Run(self._table(data), self.workers, **options)
+        run = Run(self.table(data), self._cluster.workers if self._cluster else self.workers, **options)
         if checkpoint is not None:
             run.checkpoints = Checkpoint(Path(checkpoint), gla, run.table, run.seed, resume)
             run.progress.scans = run.checkpoints.scans
@@ -140,14 +145,9 @@ class Engine:
             samples.update(zip(numbers, found, strict=True))
         return [samples[number] for number in range(len(passes))]
 
-    def _table(self, data: Any) -> Table:
-        from glade import as_table
-
-        return self._cluster.table(data) if self._cluster else as_table(data)
-
     def _session(self, table: Table, glas: list[GLA]) -> Session:
-        if self._cluster and self._cluster.reaches(table):
-            return self._cluster.session(table)
+        if self._cluster and (session := self._cluster.session(table)):
+            return session
         # Users' own code gets processes even on a small table, so that a crash spares the caller.
         if table.path is None or (table.nbytes < _SMALL_TABLE_BYTES and all(map(_is_standard, glas))):
             self._threads = self._threads or ThreadPoolExecutor(max(1, self.workers - 1), "glade")

@@ -4,7 +4,7 @@ import time
 from typing import TYPE_CHECKING
 
 from glade.authoring.gla import GLA, Pass, Passes
-from glade.execution.estimate import Estimate
+from glade.authoring.stacks import estimated
 from glade.execution.sample import Sample
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _SHARE_FOR_DISPLAY, _ALLOWANCE_SECONDS = 0.015, 0.02
 def aggregate(gla: GLA, run: "Run") -> Passes:
     if not run.wants_estimates:
         sample = yield Pass(gla, first_look=_FIRST_LOOK if gla.overrides("steer") else None)
-        return _answer(sample)
+        return estimated(sample)
 
     spent = latest = 0.0
 
@@ -30,7 +30,7 @@ def aggregate(gla: GLA, run: "Run") -> Passes:
         affordable = spent + latest <= _ALLOWANCE_SECONDS + _SHARE_FOR_DISPLAY * run.seconds
         if affordable or run.error is not None or run.time_limit is not None:
             began = time.thread_time()
-            estimate = _answer(sample)
+            estimate = estimated(sample)
             run.report(estimate, relative_error=min(estimate.relative_error(), 1e300))
             latest = time.thread_time() - began
             spent += latest
@@ -45,8 +45,4 @@ def aggregate(gla: GLA, run: "Run") -> Passes:
     # A look costs about as much as a row for each few bytes of state, so large states look later.
     first_look = max(_FIRST_LOOK, state_bytes // 8)
     sample = yield Pass(gla, first_look=first_look, growth=_GROWTH, parts=parts, steer=look)
-    return _answer(sample)
-
-
-def _answer(sample: Sample) -> Estimate:
-    return Estimate.of(sample.value if sample.exact else sample.gla.estimate(sample), sample.exact)
+    return estimated(sample)

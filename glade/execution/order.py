@@ -4,7 +4,7 @@ import numpy as np
 
 _BLOCK_ROWS = 1024
 _LEAST_BLOCK_ROWS = 64
-_FEWEST_BLOCKS, _SHUFFLED_BLOCKS = 256, 4096
+_FEWEST_BLOCKS, _SHUFFLED_BLOCKS = 256, 1024
 
 
 class ScanOrder:
@@ -35,23 +35,53 @@ class ScanOrder:
             last = min(first + -(-(last + 1 - first) // count) * count, len(self._blocks))
             cuts = [first + (last - first) * part // count for part in range(count + 1)]
             return [self._blocks[cuts[part] : cuts[part + 1]] for part in range(count)]
-        stop = min(start + -(-(stop - start) // count) * count, self.rows)
-        cuts = [start + (stop - start) * part // count for part in range(count + 1)]
-        return [_between(self._blocks, self._ends, cuts[part], cuts[part + 1]) for part in range(count)]
+        return self.cut(start, min(start + -(-(stop - start) // count) * count, self.rows), count)
+
+    def cut(self, start: int, stop: int, count: int) -> list[np.ndarray]:
+        return _cut(self._blocks, self._ends, start, stop, count)
+
+
+class StratifiedOrder:
+    """An order over shuffled partitions, in which every part takes the same share of each."""
+
+    rows_per_draw = 1.0
+
+    def __init__(self, orders: list[ScanOrder]) -> None:
+        self._orders = orders
+        self._starts = np.cumsum([0, *(order.rows for order in orders)]).tolist()
+        self._read = [0] * len(orders)
+
+    def parts(self, start: int, stop: int, count: int) -> list[np.ndarray]:
+        """As for `ScanOrder`, where `start` is always the end of the last call."""
+        pieces = []
+        for number, order in enumerate(self._orders):
+            end = max(self._read[number], -(-order.rows * stop // max(1, self._starts[-1])))
+            pieces.append(
+                [ranges + self._starts[number] for ranges in order.cut(self._read[number], end, count)]
+            )
+            self._read[number] = end
+        return [np.concatenate(part) for part in zip(*pieces, strict=True)]
 
 
 def rows_in(ranges: np.ndarray) -> int:
     return int((ranges[:, 1] - ranges[:, 0]).sum())
 
 
-def chunks_of(ranges: np.ndarray, chunk_rows: int) -> list[np.ndarray]:
-    """The ranges in equal pieces of at most `chunk_rows` rows."""
-    ends = np.cumsum(ranges[:, 1] - ranges[:, 0])
-    total = int(ends[-1]) if len(ends) else 0
-    count = -(-total // chunk_rows)
+def divided(ranges: np.ndarray, count: int) -> list[np.ndarray]:
+    """The ranges in `count` pieces with equal rows."""
     if count == 1:
         return [ranges.copy()]
-    return [_between(ranges, ends, total * i // count, total * (i + 1) // count) for i in range(count)]
+    return _cut(ranges, np.cumsum(ranges[:, 1] - ranges[:, 0]), 0, rows_in(ranges), count)
+
+
+def chunks_of(ranges: np.ndarray, chunk_rows: int) -> list[np.ndarray]:
+    count = -(-rows_in(ranges) // chunk_rows)
+    return divided(ranges, count) if count else []
+
+
+def _cut(ranges: np.ndarray, ends: np.ndarray, start: int, stop: int, count: int) -> list[np.ndarray]:
+    cuts = [start + (stop - start) * part // count for part in range(count + 1)]
+    return [_between(ranges, ends, cuts[part], cuts[part + 1]) for part in range(count)]
 
 
 def _between(ranges: np.ndarray, ends: np.ndarray, start: int, stop: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Long-lived worker processes, each with a private pipe. `Pool` would hang when one of them died."""
 
 import contextlib
+import functools
 import logging
 import os
 import signal
@@ -27,8 +28,7 @@ _starting = threading.Lock()
 
 
 @dataclass
-class WorkerDied(Exception):
-    worker: int
+class Death:
     exit_code: int
 
 
@@ -36,66 +36,71 @@ class ProcessPool:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self.arena = Arena.create()
-        self._running: list[tuple[Any, Any]] = []
+        self._running: dict[int, tuple[Any, Any]] = {}
         self._lock = threading.Lock()
-        weakref.finalize(self, _stop, self._running, os.getpid())
+        self.close = functools.partial(_stop, self._running, os.getpid())
+        weakref.finalize(self, self.close)
 
-    def close(self) -> None:
-        _stop(self._running, os.getpid())
+    def exchange(self, messages: dict[int, bytes], interdependent: bool) -> dict[int, Any]:
+        """Send these workers their messages. Returns their answers, or a `Death`, which the next call mends.
 
-    def exchange(self, messages: list[bytes]) -> list[Any]:
-        """Send each worker its message, and return their answers."""
+        Interdependent workers may be waiting for a dead one's lock, so one death ends them all.
+        """
         with self._lock:
             try:
-                self._start()
-                answers = self._exchange(messages)
+                for worker in messages.keys() - self._running.keys():
+                    self._start(worker)
+                return self._exchange(messages, interdependent)
             except BaseException:
-                self.close()  # the others are mid-task, and may be waiting for a dead worker's lock
+                self.close()  # some are in the middle of a task
                 raise
-        for outcome, error in answers:
-            if outcome == "failed":
-                raise error
-        return [answer for _, answer in answers]
 
-    def _exchange(self, messages: list[bytes]) -> list[Any]:
-        waiting = {pipe: worker for worker, (_, pipe) in enumerate(self._running)}
-        for pipe, message in zip(waiting, messages, strict=True):
+    def _exchange(self, messages: dict[int, bytes], interdependent: bool) -> dict[int, Any]:
+        waiting = {self._running[worker][1]: worker for worker in messages}
+        for pipe, worker in waiting.items():
             with contextlib.suppress(OSError):  # a death shows when its answer is read
-                pipe.send_bytes(message)
-        answers: list[Any] = [None] * self.workers
+                pipe.send_bytes(messages[worker])
+        answers: dict[int, Any] = {}
         while waiting:
-            for pipe in wait(list(waiting)):
-                try:
-                    outcome, content = self.arena.loads(pipe.recv_bytes())
-                except (EOFError, OSError):
-                    process = self._running[waiting[pipe]][0]
-                    process.join(5)
-                    raise WorkerDied(waiting[pipe], process.exitcode or 0) from None
-                if outcome == "log":
-                    log.log(content[0], "%s", content[1])
-                else:
-                    answers[waiting.pop(pipe)] = outcome, content
+            pipe = wait(list(waiting))[0]
+            try:
+                answer = self.arena.loads(pipe.recv_bytes())
+            except (EOFError, OSError):
+                answer = self._bury(waiting[pipe])
+            if isinstance(answer, logging.LogRecord):
+                log.log(answer.levelno, "%s", answer.msg)
+                continue
+            answers[waiting.pop(pipe)] = answer
+            if interdependent and isinstance(answer, Death | Exception):
+                self.close()
+                break
         return answers
 
-    def _start(self) -> None:
+    def _start(self, worker: int) -> None:
         context = multiprocess.get_context("spawn")  # forking a process that has threads can deadlock
-        while len(self._running) < self.workers:
-            ours, theirs = context.Pipe()
-            process = context.Process(target=serve, args=(theirs,), name="glade worker", daemon=True)
-            with _as_workers_should_start():
-                process.start()
-                self._running.append((process, ours))
-            theirs.close()
-            with contextlib.suppress(OSError):
-                send_handle(ours, self.arena.descriptor, process.pid)
+        ours, theirs = context.Pipe()
+        process = context.Process(target=serve, args=(theirs,), name="glade worker", daemon=True)
+        with _as_workers_should_start():
+            process.start()
+            self._running[worker] = process, ours
+        theirs.close()
+        with contextlib.suppress(OSError):
+            send_handle(ours, self.arena.descriptor, process.pid)
+
+    def _bury(self, worker: int) -> Death:
+        process, pipe = self._running.pop(worker)
+        pipe.close()
+        process.join(5)
+        process.kill()
+        return Death(process.exitcode or 0)
 
 
-def _stop(running: list[tuple[Any, Any]], owner: int) -> None:
+def _stop(running: dict[int, tuple[Any, Any]], owner: int) -> None:
     """Workers hold nothing worth saving, so they are simply killed."""
     if owner == os.getpid():
-        for process, _ in running:
+        for process, _ in running.values():
             process.kill()
-        for process, pipe in running:
+        for process, pipe in running.values():
             process.join()
             pipe.close()
         running.clear()

@@ -15,6 +15,7 @@ from glade.execution.checkpoint import Checkpoint
 from glade.execution.estimate import Estimate, Result
 from glade.execution.online import aggregate
 from glade.machine import free_memory
+from glade.storage.importing import as_table
 from glade.storage.table import Table
 
 
@@ -75,8 +76,6 @@ class Run:
 
     def on(self, data: Any, algorithm: Passes) -> Passes:
         """Run an algorithm's passes on other data, such as a validation file."""
-        from glade import as_table
-
         table = as_table(data)
         return with_each_pass(lambda one: replace(one, table=one.table or table), algorithm)
 

@@ -13,7 +13,7 @@ from glade.authoring.gla import GLA
 from glade.authoring.state import State, reset, stack_shape
 from glade.errors import GladeError
 from glade.execution.order import chunks_of
-from glade.execution.read_ahead import read_ahead
+from glade.execution.read_ahead import advise, read_ahead
 from glade.storage.table import Table
 
 
@@ -31,6 +31,7 @@ class Task:
     seed: int
     first: bool  # of the pass, so the states are still to be reset
     deadline: float = math.inf  # by time.time(), which processes agree on
+    unmap: bool = False  # whether to unmap pages once they are read; they stay in the system's cache
 
     def run(
         self,
@@ -51,12 +52,14 @@ class Task:
         ]
         states = [[stack[part] for part in range(stack_shape(stack)[0])] for stack in stacks]
         for part, ranges in read_ahead(table, self.columns, pieces):
-            chunk = Chunk(table, ranges, hash((self.seed, int(ranges[0, 0]))) % 2**32, memo)
+            chunk = Chunk(table, ranges, self.seed, memo)
             for member, gla in enumerate(glas):
                 if time.time() > self.deadline:
                     raise OutOfTime
                 announce(member, ranges)
                 _feed(gla, states[member][part % len(states[member])], chunk)
+            if self.unmap:
+                advise(table, self.columns, "MADV_DONTNEED")
 
 
 def _feed(gla: GLA, state: State, chunk: Chunk) -> None:

@@ -1,7 +1,9 @@
 """Threads, for arrays in this process's memory. Kernels release the GIL."""
 
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
 
+from glade.authoring.gla import GLA
 from glade.authoring.state import State, allocate_stack, reset_shared
 from glade.execution.executor import Member, Session, Workspace, share_of
 from glade.execution.task import Task
@@ -29,21 +31,31 @@ class _ThreadWorkspace(Workspace):
 
     def advance(self, members: list[Member], tasks: list[Task]) -> None:
         session, glas = self._session, [member.gla for member in members]
-
-        def work(worker: int) -> None:
-            stacks = [share_of(self._stacks[member], member, worker) for member in members]
-            tasks[worker].run(session.table, glas, stacks, session.memo)
-
-        others = [session.pool.submit(work, worker) for worker in range(1, len(tasks))]
-        try:
-            work(0)
-            for other in others:
-                other.result()
-        except BaseException:
-            for task in tasks:
-                task.deadline = 0
-            wait(others, timeout=0.5)
-            raise
+        shares = [
+            [share_of(self._stacks[one], one, worker) for one in members] for worker in range(len(tasks))
+        ]
+        run_on_threads(session.pool, tasks, session.table, glas, shares, session.memo)
 
     def parts(self, member: Member) -> State:
         return self._stacks[member]
+
+
+def run_on_threads(
+    pool: ThreadPoolExecutor,
+    tasks: list[Task],
+    table: Table,
+    glas: list[GLA],
+    shares: list[list[State]],
+    memo: dict[Any, Any],
+) -> None:
+    """Run each task on its share of the states: the first on this thread, and the rest on the pool's."""
+    others = [pool.submit(tasks[n].run, table, glas, shares[n], memo) for n in range(1, len(tasks))]
+    try:
+        tasks[0].run(table, glas, shares[0], memo)
+        for other in others:
+            other.result()
+    except BaseException:
+        for task in tasks:
+            task.deadline = 0
+        wait(others, timeout=0.5)
+        raise

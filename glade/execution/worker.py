@@ -41,7 +41,9 @@ class _Forward(logging.Handler):
         self._pipe = pipe
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._pipe.send_bytes(pickle.dumps(("log", (record.levelno, record.getMessage()))))
+        self._pipe.send_bytes(
+            pickle.dumps(logging.makeLogRecord({"levelno": record.levelno, "msg": record.getMessage()}))
+        )
 
 
 class _Worker:
@@ -56,7 +58,7 @@ class _Worker:
             stacks = self._work(*self._arena.loads(message))
             # Numbers are already where the engine reads them; only Python objects have to go back.
             with_objects = [stack if stack._layout.has_objects() else None for stack in stacks]
-            return Parcels(self._arena, copy_large=False).dumps(("done", with_objects))
+            return Parcels(self._arena, copy_large=False).dumps(with_objects)
         except (GladeError, OutOfTime) as error:
             return _failure(error)
         except Exception as error:
@@ -81,4 +83,4 @@ class _Worker:
 def _failure(error: Exception) -> bytes:
     if cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
         error.add_note("".join(traceback.format_exception(cause)))
-    return cloudpickle.dumps(("failed", error))
+    return cloudpickle.dumps(error)

@@ -19,6 +19,8 @@ class Table:
     `notes` holds what the user should know about how the source was read.
     """
 
+    first_row = 0  # for a partition, the rows in the partitions before it
+
     def __init__(
         self,
         columns: Mapping[str, Any],
