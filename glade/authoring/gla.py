@@ -103,7 +103,7 @@ class GLA:
         layout = Layout(self.init())
         if not self.overrides("merge") and (fields := layout.undeclared_merges()):
             raise InputError(
-                f"{self.title} needs a merge method, since its field {fields[0]!r} does not say how it merges; "
+                f"{self.title} needs a merge method, as its field {fields[0]!r} does not say how it merges; "
                 "or declare it as glade.Additive(), glade.Minimum() or glade.Maximum()"
             )
         return layout

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from glade.authoring.algorithms import answer_to, as_passes
 from glade.authoring.gla import GLA, Pass
 from glade.errors import InputError
+from glade.execution.blas import limit_loaded_libraries, single_threaded_blas
 from glade.execution.checkpoint import Checkpoint
 from glade.execution.estimate import Estimate, Interrupted, Result
 from glade.execution.executor import Session
@@ -101,14 +102,15 @@ class Engine:
 
         try:
             gla = gla.prepared(run.table)
-            for answer in self._drive(gla, run):
-                if answer is not None:
-                    if run.checkpoints:
-                        run.checkpoints.remove()
-                    yield run.result(answer, gla.notes())
-                elif run.streaming and shown < progress.reports and progress.best is not None:
-                    shown = progress.reports
-                    yield so_far()
+            with single_threaded_blas():
+                for answer in self._drive(gla, run):
+                    if run.streaming and answer is None and shown < progress.reports:
+                        shown = progress.reports
+                        yield so_far()
+            assert answer is not None
+            if run.checkpoints:
+                run.checkpoints.remove()
+            yield run.result(answer, gla.notes())
         except OutOfTime:
             yield so_far()
         except KeyboardInterrupt:
@@ -126,6 +128,7 @@ class Engine:
                 return
             reply = None  # frees the last pass's states before the next one's are made
             yield None
+            limit_loaded_libraries()
             if time.time() > run.deadline:
                 raise OutOfTime
             reply = answer_to(request, (yield from self._scan_each_table(as_passes(request), run, sessions)))

@@ -53,9 +53,7 @@ class Cluster:
         if location is None or not location.names:
             local = as_table(data)  # perhaps source files, whose converted table the workers can see too
             if local.path is None:
-                raise InputError(
-                    "a cluster reads stored tables; write this data with glade.import_table first"
-                )
+                raise InputError("a cluster reads stored tables; write this with glade.import_table first")
             location = Location(self._client, [str(local.path)])
         if location.unmatched:
             raise InputError(f"no worker of the cluster has a table at {', '.join(location.unmatched)}")

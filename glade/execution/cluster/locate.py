@@ -69,9 +69,7 @@ class Location:
 
     def table(self) -> PartitionedTable:
         if len(set(self._identities.values())) < len(self._identities):
-            raise InputError(
-                f"among {', '.join(self.names)} is a copy under another name, which would count twice"
-            )
+            raise InputError(f"among {', '.join(self.names)} is a renamed copy, which would count twice")
         futures = [
             self._client.submit(
                 remote.outline, holder.path, self._identities[name], workers=holder.address, pure=False
