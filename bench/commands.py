@@ -43,7 +43,7 @@ def write_flat_file(batches: Iterable[Mapping[str, np.ndarray]], path: Path) -> 
     import pyarrow as pa
 
     def flat(batch: Mapping[str, np.ndarray]) -> pa.Table:
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for name, values in batch.items():
             columns |= (
                 {name: values} if values.ndim == 1 else {f"{name}{j}": x for j, x in enumerate(values.T)}
@@ -51,4 +51,22 @@ def write_flat_file(batches: Iterable[Mapping[str, np.ndarray]], path: Path) -> 
         return pa.table(columns)
 
     write_table_file(map(flat, batches), path)
+    return path
+
+
+def write_sparse_lines(batches: Iterable[Mapping[str, Any]], path: Path, after_label: str = " ") -> Path:
+    """Write `label` and CSR `features` as LIBSVM text, or as Vowpal Wabbit's with " | " after the label."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    with path.open("wb") as file:
+        for batch in batches:
+            matrix = batch["features"]
+            indices, values = pa.array(matrix.indices + 1), pa.array(matrix.data.astype(float).round(7))
+            pairs = pc.binary_join_element_wise(indices.cast("string"), values.cast("string"), ":")
+            features = pc.binary_join(pa.ListArray.from_arrays(matrix.indptr, pairs), " ")
+            lines = pc.binary_join_element_wise(
+                pa.array(batch["label"]).cast("string"), features, after_label
+            )
+            file.write(("\n".join(lines.to_pylist()) + "\n").encode())
     return path

@@ -38,7 +38,7 @@ def private_bytes() -> int:
 
 
 class PeakMemory:
-    """Samples `private_bytes` during a `with` block: `peak` is the most seen, `growth` that less the start."""
+    """Samples `private_bytes` during a `with` block: `peak` is the most seen, `growth` the rise."""
 
     def __enter__(self) -> Self:
         self.start = self.peak = private_bytes()

@@ -1,4 +1,4 @@
-"""Finding the cases, and running each in a process of its own, so that none disturbs or takes down another."""
+"""Finding the cases, and running each in a process of its own, so that none disturbs another."""
 
 import importlib
 import json

@@ -9,6 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 import glade
 from glade.atomic import atomic_write
 from glade.errors import InputError, unknown_name
+from glade.storage.manifest import is_table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -115,7 +117,7 @@ class Model(ABC):
 
     def read(self, data: Any, **data_options: Any) -> glade.Table:
         """`data` as a table. Source files are read as the training files were, unless options differ."""
-        is_source = isinstance(data, str | os.PathLike) and not os.path.isdir(data)  # noqa: PTH112
+        is_source = isinstance(data, str | os.PathLike) and not is_table(Path(data))
         if is_source or isinstance(data, list | tuple):
             data_options = self.reading_options() | {"shuffle": False} | data_options
         return glade.as_table(data, **data_options)
@@ -134,7 +136,7 @@ class Model(ABC):
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a saved model. The file only names a kind of model, so loading runs no code of its choosing."""
     try:
-        with np.lib.npyio.NpzFile(os.fspath(path), allow_pickle=False) as archive:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = dict(archive)
         header = json.loads(arrays.pop(HEADER).tobytes())
         if header["version"] != FORMAT_VERSION:

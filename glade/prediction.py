@@ -60,7 +60,7 @@ def _spilled_buckets(pieces: Iterable[pa.Table], rows: int) -> Iterator[pa.Table
     with tempfile.TemporaryDirectory(dir=cache_folder("scratch")) as folder:
         paths = [str(Path(folder, str(bucket))) for bucket in range(count)]
         with ExitStack() as files:
-            writers = []
+            writers: list[pa.RecordBatchStreamWriter] = []
             for piece in pieces:
                 if not writers:
                     writers = [files.enter_context(pa.ipc.new_stream(path, piece.schema)) for path in paths]

@@ -130,15 +130,21 @@ def _build_gla(table: dict[str, Any], folder: Path) -> "glade.GLA":
 
 def _checked(options: dict[str, Option], given: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The given values as their options' types, with file names relative to the config."""
-    files = {name for name, option in options.items() if _names_a_file(option.type)}
-    as_text = {name: dataclasses.replace(options[name], type=str) for name in files}
-    values = check_options(options | as_text, given)
-    return values | {name: folder / Path(values[name]).expanduser() for name in files & set(values)}
+    files = {
+        name: folder / Path(value).expanduser()
+        for name, value in given.items()
+        if name in options and isinstance(value, str) and _names_a_file(value, options[name].type, folder)
+    }
+    as_files = {name: dataclasses.replace(options[name], type=Any) for name in files}
+    return check_options(options | as_files, given | files)
 
 
-def _names_a_file(hint: Any) -> bool:
-    members = [hint, *typing.get_args(hint)]
-    return any((typing.get_origin(member) or member) in (Path, os.PathLike) for member in members)
+def _names_a_file(value: str, hint: Any, folder: Path) -> bool:
+    """Where an option takes either text or a file, the text is a file name only if that file exists."""
+    members = [typing.get_origin(member) or member for member in (hint, *typing.get_args(hint))]
+    if Path not in members and os.PathLike not in members:
+        return False
+    return str not in members or os.path.exists(folder / value)  # noqa: PTH110 (it allows long names)
 
 
 def _source(source: str, folder: Path) -> str:

@@ -3,7 +3,7 @@
 import argparse
 import logging
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,12 +48,12 @@ def data_argument(sources: Sequence[str]) -> str | Sequence[str]:
 
 
 def input_files(sources: Sequence[str]) -> list[Path]:
-    """The files that the sources name, which no output may replace."""
-    return [
-        file
-        for source in sources
-        for file in (Path(source).iterdir() if is_table(Path(source)) else find_files(source))
-    ]
+    """The files that the sources name on this machine. One that is absent is for the reader to report."""
+    files: list[Path] = []
+    for source in sources:
+        with suppress(InputError):
+            files += Path(source).iterdir() if is_table(Path(source)) else find_files(source)
+    return files
 
 
 def open_data(sources: Sequence[str], options: dict[str, Any], gla: "glade.GLA") -> "glade.Table":

@@ -109,7 +109,13 @@ def _add_validation(page: Page, grid: list[Record]) -> None:
             )
         if pruned := [(p[varied], p["loss"]) for points in lines.values() for p in points if p.get("pruned")]:
             axes.scatter(
-                *zip(*pruned, strict=True), marker="x", s=90, color="black", label="pruned", zorder=3
+                np.array(pruned)[:, 0],
+                np.array(pruned)[:, 1],
+                marker="x",
+                s=90,
+                color="black",
+                label="pruned",
+                zorder=3,
             )
 
 
@@ -164,7 +170,12 @@ def _add_candidates(page: Page, records: list[Record], rows: int) -> None:
             axes.figure.colorbar(marks, label="share of the rows read when pruned")
         if kept:
             axes.scatter(
-                *zip(*kept, strict=True), color="#999", s=10, label="kept", rasterized=len(kept) > 2000
+                np.array(kept)[:, 0],
+                np.array(kept)[:, 1],
+                color="#999",
+                s=10,
+                label="kept",
+                rasterized=len(kept) > 2000,
             )
             axes.plot(*zip(*winners, strict=True), "o-", color=ORANGE, markersize=5, label="winner")
 

@@ -147,7 +147,8 @@ def _values_as_text(table: "pa.Table") -> "pa.Table":
 def describe_run(result: "glade.Result") -> str:
     passes = result.rows_read / result.rows if result.rows else 1
     extent = f"{passes:.1%} of" if passes <= 1 else f"{passes:.1f} passes over"
-    return f"{'exact' if result.exact else 'estimate'}, from {extent} {result.rows:,} rows in {result.seconds:.2f} s"
+    kind = "exact" if result.exact else "estimate"
+    return f"{kind}, from {extent} {result.rows:,} rows in {result.seconds:.2f} s"
 
 
 def as_text(answers: list[Answer], most_rows: int) -> str:

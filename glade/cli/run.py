@@ -5,7 +5,6 @@ import importlib.util
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import glade
 from glade.cache import cache_folder
 from glade.cli.config import Config, read_config
-from glade.cli.data import input_files, open_data
+from glade.cli.data import data_argument, input_files, open_data
 from glade.cli.export import TABLE_ENDINGS, check_destination, print_json, write_table_file
 from glade.cli.progress import watching
 from glade.cli.results import Answer, answers_of, as_text, describe_run, stacked
@@ -28,7 +27,10 @@ JSON_FIELDS = ("value", "low", "high", "exact", "rows", "rows_read", "seconds", 
 def run_config(path: Path, overrides: Sequence[str], resume: bool, as_json: bool) -> None:
     config = read_config(path, overrides)
     _check_outputs(config)
-    data = open_data(config.sources, config.data_options, config.gla)
+    if "cluster" in config.run_options and not config.data_options:
+        data: Any = data_argument(config.sources)  # the tables may lie only on the workers' disks
+    else:
+        data = open_data(config.sources, config.data_options, config.gla)
     trail: list[tuple[int, list[Answer]]] = []
     result = _follow(config, data, resume, trail)
     answers = answers_of(config, result)
@@ -60,7 +62,7 @@ def _follow(config: Config, data: Any, resume: bool, trail: list[tuple[int, list
     results = glade.stream(config.gla, data, checkpoint=checkpoint, resume=resume, **config.run_options)
     result = None
     try:
-        with watching(config) as watch, closing(results):
+        with watching(config) as watch:
             for result in results:
                 watch(result)
                 if config.output.report:

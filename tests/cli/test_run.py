@@ -40,7 +40,8 @@ def test_json_is_one_strict_object(run, sales):
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_groups_of_filtered_rows_reach_the_table(run, sales, ending):
-    text = f'[gla]\nname = "sum"\ncolumn = "price"\nby = "shop"\nwhere = "quantity > 2"\n[output]\ntable = "t.{ending}"'
+    text = '[gla]\nname = "sum"\ncolumn = "price"\nby = "shop"\nwhere = "quantity > 2"\n'
+    text += f'[output]\ntable = "t.{ending}"'
     expected = pytest.approx(sales[sales.quantity > 2].groupby("shop").price.sum().to_dict())
     assert {row["shop"]: row["value"] for row in run(text, "--json").json["value"]} == expected
     written = pd.read_csv("t.csv") if ending == "csv" else pd.read_parquet("t.parquet")
