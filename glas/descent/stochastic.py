@@ -47,7 +47,7 @@ def speculative_sgd(
     """s parents and s settings give s^2 children. The best parent's children are the next parents."""
     while search.goes_on():
         outcome = yield from search.train_and_score(parents, settings.draw(s))
-        settings.update(parents.settings, outcome.objectives, baseline=search.standing.best.objective)
+        settings.update(parents.settings, outcome.objectives, search.passes)
         search.record(outcome)
         search.standing.passes += 1
         parents = search.from_best() if search.has_diverged(outcome) else outcome.children
@@ -62,7 +62,7 @@ def find_step(
     for _ in range(_MOST_TRIALS):
         tried = settings.draw(count)
         outcome = yield from search.trial(start, tried, rows)
-        settings.update(tried, outcome.objectives, baseline=math.inf)
+        settings.learn(tried, outcome.objectives)
         winner = tried[outcome.best.index]
         if (
             math.isfinite(outcome.best.objective)
@@ -100,7 +100,7 @@ def descend(
 
     def checkpoint(generation: Generation) -> None:
         if resumable:
-            run.checkpoint((model, standing, settings, generation))
+            run.checkpoint((search.model, standing, settings, generation))
 
     if trial_rows and not search.passes:
         generation = yield from find_step(search, generation, settings, s * s, trial_rows)

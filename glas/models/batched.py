@@ -16,7 +16,7 @@ _RUNS_IN_A_BATCH = 16  # a batch gathers a few short runs, since a range for eve
 
 
 class BatchedModel(StochasticModel):
-    """Calls `loss_and_gradient` once for each mini-batch and candidate, so batches are large and s is small."""
+    """Calls `loss_and_gradient` for each mini-batch and candidate, so batches are large and s is small."""
 
     batch_size = 64
     candidates = 3

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import glade
 
@@ -54,9 +55,9 @@ class StochasticModel(ABC):
     def update(self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves) -> np.ndarray | None:
         """Move every candidate in place, over the chunk's rows in the order that `chunk.seed` draws.
 
-        The penalty is applied here too, so that a whole pass applies it once. A `progressive` model returns each
-        candidate's progressive loss, the sum of the rows' losses just before their updates; one
-        lineage is then followed without scoring a frozen copy.
+        The penalty is applied here too, so that a whole pass applies it once. A `progressive` model
+        returns each candidate's progressive loss, the sum of the rows' losses just before their updates.
+        One lineage is then followed without scoring a frozen copy.
         """
 
     @abstractmethod
@@ -76,6 +77,13 @@ class StochasticModel(ABC):
         yield from ()
         return self
 
+    def recalibrated(
+        self, run: Any, lanes: np.ndarray
+    ) -> Generator[glade.Pass, Any, tuple[StochasticModel, np.ndarray]]:
+        """Between passes: the model to go on with, and the same candidates in its layout."""
+        yield from ()
+        return self, lanes
+
     def decayed(self, step: float, passes: int) -> float:
         """The step of a single lineage that began with `step`, once it has made `passes` passes."""
         return step / (1 + passes)
@@ -92,13 +100,28 @@ class StochasticModel(ABC):
         """One candidate's flat parameter vector."""
         return lanes.take(candidate, axis=self.lane_axis).ravel().astype(np.float64)
 
-    def select(self, lanes: np.ndarray, candidates: Sequence[int] | np.ndarray) -> np.ndarray:
-        """New lanes that hold copies of the given candidates, which may repeat."""
-        return lanes.take(candidates, axis=self.lane_axis)
+    def padded(self, count: int) -> int:
+        """The lanes that `count` candidates take up, where kernels work on whole vectors of them."""
+        return count
+
+    def copy_lanes(self, lanes: np.ndarray, picks: np.ndarray, out: np.ndarray) -> None:
+        """Fills each lane of `out` from the lane that `picks` names for it."""
+        lanes.take(picks, axis=self.lane_axis, out=out, mode="clip")
 
     def lane_bytes(self, parameters: int, count: int) -> int:
         """The size of lanes that hold `count` candidates with `parameters` weights each."""
-        return 4 * parameters * count
+        return 4 * parameters * self.padded(count)
+
+    def lane_shape(self, lanes: np.ndarray, count: int) -> tuple[int, ...]:
+        """The shape of such lanes with `count` candidates."""
+        return (*lanes.shape[: self.lane_axis], self.padded(count), *lanes.shape[self.lane_axis + 1 :])
+
+    def select(self, lanes: np.ndarray, candidates: ArrayLike, out: np.ndarray | None = None) -> np.ndarray:
+        """Lanes that hold copies of the given candidates, which may repeat."""
+        count = np.size(candidates)
+        out = np.empty(self.lane_shape(lanes, count), np.float32) if out is None else out
+        self.copy_lanes(lanes, np.resize(candidates, self.padded(count)), out)
+        return out
 
     def update_and_score(
         self,
@@ -120,9 +143,9 @@ def short_runs(ranges: np.ndarray, longest: int) -> np.ndarray:
 
 
 def in_groups(chunk: glade.Chunk, count: int) -> list[glade.Chunk]:
-    """The chunk as up to `count` smaller ones, each with a seed of its own."""
+    """The chunk as up to `count` smaller ones."""
     if count == 1:
         return [chunk]
     runs = short_runs(chunk.ranges, -(-len(chunk) // count))
     groups = np.array_split(runs, min(count, len(runs)))
-    return [replace(chunk, ranges=ranges, seed=chunk.seed + number) for number, ranges in enumerate(groups)]
+    return [replace(chunk, ranges=ranges) for ranges in groups]

@@ -80,6 +80,9 @@ class Search:
         self, parents: Generation, settings: np.ndarray
     ) -> Generator[glade.Pass, Any, Outcome]:
         """One scan, in a new random order, that trains each parent by each setting and scores the parents."""
+        if self.passes and len(settings):
+            self.model, lanes = yield from self.model.recalibrated(self.run, parents.lanes)
+            parents = replace(parents, lanes=lanes)
         training = self._training(parents, settings)
         looks = Looks(training, self.options.loss_epsilon * self.standing.last_gain, self.error)
         if self.run.time_limit and not self.error:  # a pass may outlast the limit, so keep an answer ready
@@ -95,7 +98,7 @@ class Search:
         sample = yield glade.Pass(
             training,
             first_look=first_look if training.estimating else None,
-            growth=1.5 if self.error else 2.0,
+            growth=1.5 if self.error else 2.0 if looks.snapshots_kept else 4.0,
             shuffle=training.estimating or len(settings) > 0,
             steer=looks.steer,
         )

@@ -14,7 +14,7 @@ from .training import BATCH, STEP
 
 log = logging.getLogger("glade")
 
-_FIRST_SPREAD = 1.5  # of a logarithm
+_FIRST_SPREAD, _LATER_SPREADS = 1.5, (0.9, 1.3)  # of a logarithm
 _FIRST_BATCH, _LARGEST_BATCH = 8, 1024
 
 
@@ -38,9 +38,21 @@ class Settings:
         sizes = np.rint(draws[:, BATCH]).clip(1, _LARGEST_BATCH) if self.searches_batch else self.batch_size
         return np.column_stack(np.broadcast_arrays(draws[:, STEP], sizes))
 
-    def update(self, settings: np.ndarray | None, objectives: np.ndarray, baseline: float) -> None:
-        if settings is not None:
-            self.distribution.update(settings[:, : 1 + self.searches_batch], objectives, baseline)
+    def learn(self, settings: np.ndarray, objectives: np.ndarray) -> None:
+        self.distribution.update(settings[:, : 1 + self.searches_batch], objectives)
+
+    def update(self, settings: np.ndarray | None, objectives: np.ndarray, passes: int) -> None:
+        """Learns from the objectives that `settings` reached after this many passes."""
+        if settings is None:
+            return
+        distribution = self.distribution
+        self.learn(settings, objectives)
+        # The next draws serve two passes later, and SGD's best step falls about inversely with time.
+        distribution.mean[STEP] -= np.log1p(2 / passes)
+        # A few noisy passes justify neither a narrow range nor a leap.
+        spreads = np.sqrt(np.diag(distribution.covariance))
+        change = spreads.clip(*_LATER_SPREADS) / spreads
+        distribution.covariance *= np.outer(change, change)
 
 
 def affordable_candidates(model: StochasticModel, parameters: int, options: DescentOptions, run: Any) -> int:
@@ -66,7 +78,7 @@ def affordable_candidates(model: StochasticModel, parameters: int, options: Desc
 
 def memory_needed(model: StochasticModel, parameters: int, s: int, parallel: str, workers: int) -> int:
     """The bytes in use at a pass's peak."""
-    children = model.lane_bytes(parameters, s * s) * ((workers if parallel == "merge" else 1) + 2)
+    children = model.lane_bytes(parameters, s * s) * (workers + 1 if parallel == "merge" else 3)
     parents_and_snapshots = model.lane_bytes(parameters, s) * 6
     best_and_preconditioner = 8 * parameters * 6
     return children + parents_and_snapshots + best_and_preconditioner

@@ -54,17 +54,19 @@ class Training(glade.GLA):
     def init(self) -> dict[str, Any]:
         fields: dict[str, Any] = {"rows": glade.Additive(dtype=np.int64), "units": []}
         if len(self.settings):
-            children = self.model.select(self.parents.lanes, self._parent_of_each())
-            fields["progressive"] = glade.Additive(len(self.parents) * len(self.settings))
-            if self.parallel == "merge":
-                fields["children"] = glade.Field(children.shape, children.dtype, children)
+            count = len(self.parents) * len(self.settings)
+            fields["progressive"] = glade.Additive(count)
+            if self.parallel == "merge":  # each worker fills its own, so that only the parents travel
+                fields["children"] = glade.Field(self.model.lane_shape(self.parents.lanes, count), np.float32)
             else:
-                fields["children"] = glade.Shared(children)
+                fields["children"] = glade.Shared(self._newborn())
             if self.parallel == "lock":
                 fields["lock"] = glade.Shared(new_lock())
         return fields
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
+        if len(self.settings) and self.parallel == "merge" and not state.rows:
+            self._newborn(out=state.children)
         frozen = [(self.parents.lanes, self.alive)] * self.scores_parents
         frozen += [(lanes, np.ones(len(self.settings), bool)) for lanes in self.snapshots]
         for rows in in_groups(chunk, _UNITS_IN_A_CHUNK if self.estimating else 1):
@@ -83,19 +85,25 @@ class Training(glade.GLA):
 
     def merge(self, state: Any, other: Any) -> None:
         if len(self.settings) and self.parallel == "merge":
-            share = other.rows / max(state.rows + other.rows, 1)
-            _move_towards(state.children.reshape(-1), glade.read_only(other.children).reshape(-1), share)
+            _average(state.children, state.rows, other.children, other.rows)
         state.units = state.units + other.units
         super().merge(state, other)
 
     def children_of(self, parent: int, sample: glade.Sample) -> Generation:
-        """A parent's children as they stand, averaged over the workers by rows seen."""
-        count = len(self.settings)
-        lanes = self.model.select(sample.state.children, np.arange(count) + parent * count)
+        """A parent's children as they stand. Only these are averaged, since the others are not wanted."""
+        picks = np.arange(len(self.settings)) + parent * len(self.settings)
+        if self.parallel != "merge":
+            return Generation(self.model.select(sample.state.children, picks), self.settings)
+        first, *others = (sample.parts[k] for k in np.flatnonzero(sample.parts.rows))
+        lanes, rows = self.model.select(first.children, picks), first.rows
+        for other in others:
+            _average(lanes, rows, self.model.select(other.children, picks), other.rows)
+            rows += other.rows
         return Generation(lanes, self.settings)
 
-    def _parent_of_each(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.parents)), len(self.settings))
+    def _newborn(self, out: np.ndarray | None = None) -> np.ndarray:
+        parent_of_each = np.repeat(np.arange(len(self.parents)), len(self.settings))
+        return self.model.select(self.parents.lanes, parent_of_each, out)
 
     def _moves(self, state: Any) -> Moves:
         # A step applies to the mean of a batch's gradients, and kernels move by their sum.
@@ -106,7 +114,13 @@ class Training(glade.GLA):
         return Moves(steps.ravel(), batch_sizes, lock, int(state.rows), writers)
 
 
+def _average(lanes: np.ndarray, rows: int, other: np.ndarray, other_rows: int) -> None:
+    """Model averaging, in place, with each side weighted by the rows that it has seen."""
+    share = np.float32(other_rows / max(rows + other_rows, 1))
+    _move_towards(lanes.reshape(-1), glade.read_only(other).reshape(-1), share)
+
+
 @glade.jit(fastmath=True)
-def _move_towards(mine: np.ndarray, theirs: np.ndarray, share: float) -> None:
+def _move_towards(mine: np.ndarray, theirs: np.ndarray, share: np.float32) -> None:
     for i in range(len(mine)):
-        mine[i] += (theirs[i] - mine[i]) * np.float32(share)
+        mine[i] += (theirs[i] - mine[i]) * share

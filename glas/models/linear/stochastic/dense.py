@@ -11,89 +11,87 @@ from glas.models.stochastic import Moves, StochasticModel, in_groups
 
 from . import dense_kernels
 from .base import LinearStochastic
+from .coordinates import Coordinates
 from .dense_kernels import AVERAGE, VECTOR
 
 WIDEST_WHITENED = 320  # whitening a row costs its width squared
-_WORTH_WHITENING = 20.0  # the least condition number
 _SAMPLE_ROWS = 20_000
+_LEAST_CURVATURE = 0.003  # of the greatest: a step may bring a row back to where the loss is curved
+_SMOOTHING = 0.5  # gives the hinge a curvature
 _GROUP_BYTES = 4 << 20  # of rows shuffled together
 
 
 class DenseModel(LinearStochastic):
-    """A row x becomes z = ((x, 1) - centre) * scale @ rotation, and a candidate's score is its dot with z."""
-
-    rotation: np.ndarray | None = None
+    """Rows end in the intercept's constant feature, which is a zero centred on minus one."""
 
     def __init__(self, objective: Any) -> None:
         super().__init__(objective)
         features, width = self.features, self.features.width
         self.length = (width // VECTOR + 1) * VECTOR
-        # The intercept's constant feature is a zero, centred on minus one.
-        self.centre, squares, self.scale, self.l1, self.l2 = np.zeros((5, self.length))
+        self.centre, squares, l1, l2 = np.zeros((4, self.length))
         self.centre[: width + 1] = np.append(features.mean, -1) * self.fit_intercept
-        squares[:width] = features.variance + (features.mean - self.centre[:width]) ** 2
-        squares[width] = self.fit_intercept
-        self.l1[:width], self.l2[:width] = self.penalty.l1, self.penalty.l2
-        np.divide(1, np.sqrt(self.curvature * squares + self.l2), out=self.scale, where=squares > 0)
-        self.l1 *= self.scale
-        self.l2 *= self.scale**2
-        self.curvatures = self.curvature * squares * self.scale**2  # with `l2`, these add up to one
+        squares[: width + 1] = np.append(objective.spread, self.fit_intercept)
+        l1[:width], l2[:width] = self.penalty.l1, self.penalty.l2
+        units = Coordinates((squares > 0).astype(float), l1, l2, squares)
+        self.standard = self.coordinates = units.evened(self.curvature * squares)
 
     def calibrated(self, run: Any, weights: np.ndarray) -> Generator[glade.Pass, Any, StochasticModel]:
-        model = copy.copy(self)
-        # The L1 term can be applied only along the features themselves.
-        if self.features.width <= WIDEST_WHITENED and not self.penalty.l1:
-            sample = yield glade.Pass(_Moments(self), rows=_SAMPLE_ROWS)
-            model._whiten(sample.state.products * self.curvature / max(sample.state.weight, 1e-300), sample)
-        dimensions = max(float(model.curvatures.sum()), 1e-12)
-        shrink = self.loss.curvature * run.table.rows / dimensions
-        model.scale, model.l1, model.l2 = model.scale * shrink**0.5, model.l1 * shrink**0.5, model.l2 * shrink
-        model.row_penalties = (np.array([model.l1, model.l2]) / run.table.rows).astype(np.float32)
-        model.step = self.first_step(dimensions, run.table.rows)
+        model = yield from self._fitted_to_curvature(run, self._coefficients(weights))
+        model.step = self.first_step(model.dimensions, run.table.rows)
         return model
 
-    def _whiten(self, hessian: np.ndarray, sample: Any) -> None:
-        """Find the axes along which the sampled Hessian and the L2 term are both diagonal, and sum to one."""
-        used = np.flatnonzero(self.scale)
-        unseen = np.where(np.diag(hessian) < self.curvatures / 2, self.curvatures - np.diag(hessian), 0)
-        # A direction in which the sample is flat may still be steep for a row outside it.
-        floor = 1e-6 if sample.exact else 2 / sample.rows_read
-        hessian = (hessian + np.diag(unseen))[np.ix_(used, used)]
-        values, axes = np.linalg.eigh(hessian + np.diag(self.l2[used] + floor))
-        if not len(used) or values[-1] < _WORTH_WHITENING * values[0]:
-            return
-        axes /= np.sqrt(values)
-        l2, turn = np.linalg.eigh((axes.T * self.l2[used]) @ axes)
-        axes = axes @ turn
-        self.rotation = np.eye(self.length, dtype=np.float32)
-        self.rotation[np.ix_(used, used)] = axes
-        self.l2, self.curvatures = np.zeros(self.length), np.einsum("jk,jk->k", axes, hessian @ axes)
-        self.l2[used] = np.maximum(l2, 0)
+    def recalibrated(
+        self, run: Any, lanes: np.ndarray
+    ) -> Generator[glade.Pass, Any, tuple[StochasticModel, np.ndarray]]:
+        """A classifier's curvature moves to the rows near its boundary. Each pass starts from the averages."""
+        model, coefs = self, self.coordinates.coefficients(lanes[:, AVERAGE])
+        sound = coefs[np.isfinite(coefs).all(axis=1)]
+        if len(sound) and self.target.classes is not None:
+            model = yield from self._fitted_to_curvature(run, sound[(len(sound) - 1) // 2])
+        return model, model._lanes(coefs)
+
+    def _fitted_to_curvature(self, run: Any, coefs: np.ndarray) -> Generator[glade.Pass, Any, "DenseModel"]:
+        model, rows = copy.copy(self), run.table.rows
+        model.coordinates = coordinates = self.standard
+        if self.features.width <= WIDEST_WHITENED:
+            hessian = yield from _Hessian(model, coefs).estimated()
+            # The L1 term can be applied only along the features themselves.
+            coordinates = (
+                coordinates.evened(np.diag(hessian)) if self.penalty.l1 else coordinates.whitened(hessian)
+            )
+        model.dimensions = max(float(coordinates.curvatures.sum()), 1e-12)
+        model.coordinates = coordinates.stretched(np.sqrt(self.loss.curvature * rows / model.dimensions))
+        model.row_penalties = (np.array([model.coordinates.l1, model.coordinates.l2]) / rows).astype(
+            np.float32
+        )
+        return model
+
+    def _coefficients(self, weights: np.ndarray) -> np.ndarray:
+        """The objective's weights, as coefficients on the centred and padded rows."""
+        coefs = np.pad(weights, (0, self.length - len(weights)))
+        coefs[self.features.width] -= self.label_shift
+        return coefs
+
+    def _lanes(self, coefs: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.stack([self.coordinates.of_coefficients(coefs)] * 2, axis=1).astype(
+                np.float32, order="C"
+            )
 
     def pack(self, weights: np.ndarray) -> np.ndarray:
-        coef, intercept = self.objective.coefficients(weights)
-        flat = np.zeros(self.length)
-        flat[: len(coef) + 1] = np.append(
-            coef, intercept - self.label_shift + coef @ self.centre[: len(coef)]
-        )
-        flat = np.divide(flat, self.scale, out=np.zeros_like(flat), where=self.scale > 0)
-        flat = flat if self.rotation is None else np.linalg.solve(self.rotation.astype(np.float64), flat)
-        return np.array([[flat, flat]], np.float32)
+        return self._lanes(self._coefficients(weights)[None])
 
     def unpack(self, lanes: np.ndarray, candidate: int) -> np.ndarray:
-        flat, width = self._unscaled(lanes[candidate, AVERAGE]), self.features.width
-        return self.objective.weights(flat[:width], self.label_shift - flat @ self.centre)
+        coefs = self.coordinates.coefficients(lanes[candidate, AVERAGE])
+        coefs[self.features.width] += self.label_shift
+        return coefs[: self.objective.size]
 
     def lane_bytes(self, parameters: int, count: int) -> int:
         return 8 * self.length * count
 
     def penalties(self, lanes: np.ndarray, count: int) -> np.ndarray:
-        coefs = self._unscaled(lanes[:count, AVERAGE])[:, : self.features.width]
-        return self.penalty.l1 * np.abs(coefs).sum(axis=1) + self.penalty.l2 / 2 * (coefs**2).sum(axis=1)
-
-    def _unscaled(self, weights: np.ndarray) -> np.ndarray:
-        weights = weights.astype(np.float64)
-        return (weights if self.rotation is None else weights @ self.rotation.T) * self.scale
+        with np.errstate(all="ignore"):
+            return np.array([self.penalty.value(self.unpack(lanes, k)) for k in range(count)])
 
     def update(self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves) -> None:
         self.update_and_score(lanes, chunk, moves, [])
@@ -108,6 +106,8 @@ class DenseModel(LinearStochastic):
         moves: Moves,
         frozen: Sequence[tuple[np.ndarray, np.ndarray]],
     ) -> tuple[None, list[np.ndarray]]:
+        rotation = self.coordinates.rotation
+        least_bend = np.float32(self.loss.curvature if self.target.classes is None else 0)
         scores = [np.zeros(len(active)) for _, active in frozen]
         moving, rows_before = np.flatnonzero(moves.steps), moves.rows_before
         longest = int(min(moves.batch_sizes.max(), len(chunk)))
@@ -121,16 +121,16 @@ class DenseModel(LinearStochastic):
         for rows, labels, row_weights in self.standardised(chunk, longest):
             for losses, (held, active) in zip(scores, frozen, strict=True):
                 losses += self._losses(held, active, rows, labels, row_weights)
-            rows = rows if self.rotation is None else rows @ self.rotation
+            rows = rows if rotation is None else rows @ rotation
             train = dense_kernels.trainer(self.loss)
-            train(rows, labels, row_weights, lanes, *paces, rows_before, slopes, moves.lock)
+            train(rows, labels, row_weights, lanes, *paces, least_bend, rows_before, slopes, moves.lock)
             rows_before += len(rows)
         return None, scores
 
     def standardised(self, chunk: glade.Chunk, least_rows: int = 1) -> Iterator[tuple[np.ndarray, ...]]:
         """The chunk in groups of shuffled rows, not yet rotated, with their labels and weights."""
         scatter = dense_kernels.scatter_sparse if self.features.is_sparse else dense_kernels.scatter_dense
-        centre, scale = glade.read_only(self.centre), glade.read_only(self.scale)
+        centre, scale = glade.read_only(self.centre), glade.read_only(self.coordinates.scale)
         for group in in_groups(chunk, -(-len(chunk) // max(_GROUP_BYTES // (4 * self.length), least_rows))):
             places = np.random.default_rng(group.seed).permutation(len(group))
             rows = np.empty((len(group), self.length), np.float32)
@@ -145,25 +145,44 @@ class DenseModel(LinearStochastic):
     ) -> np.ndarray:
         weights, losses = lanes[np.flatnonzero(active), AVERAGE], np.zeros(len(active))
         with np.errstate(all="ignore"):  # a candidate may have diverged
-            weights = weights if self.rotation is None else weights @ self.rotation.T
+            weights = self.coordinates.unrotated(weights)
             losses[active] = [dense_kernels.scorer(self.loss)(scores, *known) for scores in weights @ rows.T]
         return losses
 
 
-class _Moments(glade.GLA):
-    """The weighted second moments of the standardised rows."""
+class _Hessian(glade.GLA):
+    """The loss's Hessian at `coefs`, and the rows' weighted squares, in the model's coordinates."""
 
-    def __init__(self, model: DenseModel) -> None:
-        self.model = model
+    def __init__(self, model: DenseModel, coefs: np.ndarray) -> None:
+        self.model, self.weights = model, model.coordinates.of_coefficients(coefs).astype(np.float32)
 
     def inputs(self) -> dict[str, Any]:
         return self.model.inputs()
 
     def init(self) -> dict[str, Any]:
-        return {"products": glade.Additive((self.model.length,) * 2), "weight": glade.Additive()}
+        length = self.model.length
+        return {
+            "hessian": glade.Additive((length, length)),
+            "squares": glade.Additive(length),
+            "weight": glade.Additive(),
+        }
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
-        for rows, _, row_weights in self.model.standardised(chunk):
-            rows = rows * np.sqrt(row_weights, dtype=np.float64)[:, None]
-            state.products += rows.T @ rows
+        loss = self.model.loss
+        for rows, labels, row_weights in self.model.standardised(chunk):
+            state.squares += np.einsum("i,ij,ij->j", row_weights, rows, rows)
             state.weight += row_weights.sum(dtype=np.float64)
+            curvatures = dense_kernels.curvatures(loss)(rows @ self.weights, labels, np.float32(_SMOOTHING))
+            curvatures = np.maximum(curvatures, loss.curvature * _LEAST_CURVATURE)
+            rows = rows * np.sqrt(curvatures * row_weights, dtype=np.float64)[:, None]
+            state.hessian += rows.T @ rows
+
+    def estimated(self) -> Generator[glade.Pass, Any, np.ndarray]:
+        """For the whole table. A direction in which the sample is flat may be steep for a row outside it."""
+        sample = yield glade.Pass(self, rows=_SAMPLE_ROWS)
+        state, greatest = sample.state, self.model.coordinates.curvatures
+        hessian = state.hessian * (sample.rows / sample.rows_read)
+        seen = state.squares * (self.model.curvature / max(state.weight, 1e-300))
+        unseen = np.where(seen < greatest / 2, greatest - seen, 0)
+        typical = np.trace(hessian) / max(greatest.sum(), 1e-300)
+        return hessian + np.diag(typical * unseen + (1e-5 if sample.exact else 2 / sample.rows_read))

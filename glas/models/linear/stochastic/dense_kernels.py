@@ -16,6 +16,7 @@ from glas.models.spin_lock import acquire, release
 
 MOVING, AVERAGE = 0, 1
 VECTOR = 8
+DAMPING = np.float32(0.3)
 SETTLE_ROWS = 16  # the penalty and the average catch up this often, which halves the work of a row
 _AVERAGES_IN_A_PASS = 256  # late in a long pass, more would add amounts too small for float32
 
@@ -67,6 +68,7 @@ def _dot(rows: Any, row: int, lanes: Any, start: int, length: int) -> Any:
 def trainer(loss: Loss) -> Any:
     """The kernel that moves the candidates listed in `moving`. `steps` and `batch_sizes` follow that list."""
     terms = loss.terms
+    greatest_bend = np.float32(loss.curvature)
 
     @glade.jit(fastmath=True)
     def train_dense(
@@ -79,10 +81,12 @@ def trainer(loss: Loss) -> Any:
         batch_sizes: Any,
         l1: Any,  # each coordinate's penalty for one row
         l2: Any,
+        least_bend: Any,  # of the loss, between a row's score and its label
         rows_before: int,
         slopes: Any,  # scratch: a ring, with a power of two of rows, that can hold the longest batch
         lock: Any,
     ) -> None:
+        rows, lanes, lock = simd.borrow(rows), simd.borrow(lanes), simd.borrow(lock)
         count, length, ring = len(rows), rows.shape[1], len(slopes) - 1
         scores = np.zeros(slopes.shape[1], np.float32)
         batch_starts, settled = np.zeros(len(moving), np.int64), np.zeros(len(moving), np.int64)
@@ -92,8 +96,12 @@ def trainer(loss: Loss) -> Any:
             acquire(lock)
             for k in range(len(moving)):
                 scores[k] = _dot(rows, i * length, lanes, moving[k] * 2 * length, length)
+            leverage = _dot(rows, i * length, rows, i * length, length) * row_weights[i] * DAMPING
             for k in range(0, len(moving), VECTOR):
                 slope = terms(simd.load(scores, k, VECTOR), simd.splat(labels[i], VECTOR), np.float32(0))[1]
+                # An outlying row would throw its own score far past its label, so its step is shortened.
+                bend = simd.minimum(simd.maximum(abs(slope), least_bend), greatest_bend)
+                slope /= 1 + simd.load_first(steps, k, len(moving) - k, VECTOR) * leverage * bend
                 simd.store(slopes, (i & ring, k), slope * row_weights[i])
 
             for k in range(len(moving)):
@@ -145,3 +153,17 @@ def scorer(loss: Loss) -> Any:
         return simd.total(total)
 
     return sum_losses
+
+
+@functools.cache
+def curvatures(loss: Loss) -> Any:
+    """The kernel that replaces each score by the loss's second derivative there."""
+    terms = loss.terms
+
+    @glade.jit(fastmath=True)
+    def to_curvatures(scores: Any, labels: Any, smoothing: Any) -> Any:
+        for i in range(len(scores)):
+            scores[i] = terms(scores[i], labels[i], smoothing)[2]
+        return scores
+
+    return to_curvatures

@@ -1,6 +1,6 @@
 """Linear SGD on wide sparse rows, with the candidates interleaved by feature."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +18,6 @@ _MIXED_RUN_ROWS = 16
 def _width(count: int) -> int:
     """The candidates that one call of a kernel takes."""
     return 1 if count == 1 else 4 if count <= 8 else 16
-
-
-def _padded(count: int) -> int:
-    return -(-count // _width(count)) * _width(count)
 
 
 class SparseModel(LinearStochastic):
@@ -53,11 +49,11 @@ class SparseModel(LinearStochastic):
         weights = lanes[:, candidate].astype(np.float64)
         return self.objective.weights(weights[:-1], weights[-1] + self.label_shift)
 
-    def select(self, lanes: np.ndarray, candidates: Sequence[int] | np.ndarray) -> np.ndarray:
-        return lanes.take(np.resize(candidates, _padded(len(candidates))), axis=1)
+    def padded(self, count: int) -> int:
+        return -(-count // _width(count)) * _width(count)
 
-    def lane_bytes(self, parameters: int, count: int) -> int:
-        return 4 * parameters * _padded(count)
+    def copy_lanes(self, lanes: np.ndarray, picks: np.ndarray, out: np.ndarray) -> None:
+        sparse_kernels.copy_lanes(glade.read_only(lanes), picks, out)
 
     def penalties(self, lanes: np.ndarray, count: int) -> np.ndarray:
         absolute, squared = np.zeros((2, lanes.shape[1]))

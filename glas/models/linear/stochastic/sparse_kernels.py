@@ -51,7 +51,8 @@ def trainer(loss: Loss, width: int) -> Any:
         slopes: Any,  # scratch: a ring, with a power of two of rows, that can hold the longest batch
         lock: Any,
     ) -> None:
-        offsets, indices, values = matrix
+        offsets, indices, values = simd.borrow(matrix[0]), simd.borrow(matrix[1]), simd.borrow(matrix[2])
+        rows, lock = simd.borrow(rows), simd.borrow(lock)
         stride, intercept, ring = np.uint64(lanes.shape[1]), len(lanes) - 1, len(slopes) - 1
         base = np.uint64(first)
         waiting = np.zeros(len(batch_sizes), np.int64)
@@ -140,3 +141,16 @@ def norms(lanes: Any, absolute: Any, squared: Any) -> None:
             magnitudes, squares = magnitudes + abs(weights), simd.fma(weights, weights, squares)
         simd.store_first(absolute, lane, count, magnitudes)
         simd.store_first(squared, lane, count, squares)
+
+
+@glade.jit
+def copy_lanes(lanes: Any, picks: Any, out: Any) -> None:
+    if len(picks) == 1:
+        for j in range(len(lanes)):
+            out[j, 0] = lanes[j, picks[0]]
+        return
+    chosen = picks.astype(np.uint64)
+    for j in range(len(lanes)):
+        for first in range(0, len(picks), 4):
+            for lane in range(4):
+                out[j, np.uint64(first + lane)] = lanes[j, chosen[np.uint64(first + lane)]]
