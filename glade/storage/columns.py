@@ -14,6 +14,9 @@ from .threads import even_slices
 
 SCALAR_TYPES = ("int", "float", "bool", "date", "timestamp", "text")
 
+# Many short ranges are gathered faster by index than slice by slice.
+_FEW_RANGES, _SHORT_RANGE = 32, 64
+
 
 class Column(ABC):
     name: str
@@ -223,8 +226,17 @@ def as_floats(values: np.ndarray) -> np.ndarray:
 
 
 def take_ranges(array: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    pieces = [array[start:stop] for start, stop in np.asarray(ranges).tolist()]
+    ranges = np.asarray(ranges).reshape(-1, 2)
+    if len(ranges) > _FEW_RANGES and (lengths := ranges[:, 1] - ranges[:, 0]).mean() < _SHORT_RANGE:
+        return array[spread_ranges(ranges[:, 0], lengths)]
+    pieces = [array[start:stop] for start, stop in ranges.tolist()]
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [array[:0]])
+
+
+def spread_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Every position in the ranges that begin at `starts`."""
+    offsets = offsets_from_lengths(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
 def row_slices(rows: int, nbytes: int, bytes_each: int) -> list[slice]:

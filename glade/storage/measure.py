@@ -1,19 +1,21 @@
 """Statistics of scalar and dense columns, in one pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..authoring.jit import jit, read_only
-from .columns import ScalarColumn
+from .columns import ScalarColumn, row_slices
 from .stats import ScalarStats, VectorStats
 from .threads import even_slices, map_all
 
 # Below this many values NumPy is done before a compiled kernel has loaded.
-COMPILED_FROM = 1 << 18
+_COMPILED_FROM = 1 << 16
 # The number of tasks depends on the data alone, so the last bits do not depend on the machine.
 _VALUES_PER_TASK = 1 << 23
+_WHOLE_VALUES_PER_TASK = 1 << 19  # they are copied to floats first
+_PLAIN_BYTES = 1 << 21
 _ROWS_PER_STEP = 8
 _NARROWEST = 128
 
@@ -46,7 +48,7 @@ def merge_moments(parts: list[Moments]) -> Moments:
 
 
 def measure_matrix(values: np.ndarray) -> Moments:
-    if values.size < COMPILED_FROM:
+    if values.size < _COMPILED_FROM:
         return _measure_plainly(values)
     if not values.flags.c_contiguous:
         features = map_all(lambda feature: _measure_rows(np.ascontiguousarray(feature)[:, None]), values.T)
@@ -66,7 +68,7 @@ def measure_scalars(column: ScalarColumn) -> ScalarStats:
         moments = measure_matrix(column.values[:, None])
         extremes = [float(moments.minimum[0]), float(moments.maximum[0])]
     else:
-        tasks = even_slices(len(column), len(column) // (4 * COMPILED_FROM) + 1)
+        tasks = even_slices(len(column), len(column) // _WHOLE_VALUES_PER_TASK + 1)
         parts = map_all(lambda rows: _measure_whole(column.slice(rows)), tasks)
         moments = merge_moments([part for part, _ in parts])
         extremes = [value for _, pair in parts for value in pair]
@@ -96,39 +98,46 @@ def _measure_rows(values: np.ndarray) -> Moments:
     if not whole:
         return _measure_plainly(values)
     wide = values[:whole].reshape(-1, abreast * width)
-    origin = _origin(wide)
-    sums = np.zeros((4, wide.shape[1]))
-    low, high = np.full_like(wide[0], np.inf), np.full_like(wide[0], -np.inf)
-    _sum_about(read_only(wide), origin, sums, low, high)
-    count, first, second, nonzeros = sums
-    lanes = _from_sums(whole, origin, count, first, second, low, high, nonzeros)
+    origin, extremes = _origin(wide), wide[[0, 0]]
+    first, second, nonzeros = np.zeros_like(origin), np.zeros_like(origin), np.zeros(len(origin), np.int32)
+    _sum_about(read_only(wide), origin, first, second, extremes, nonzeros)
+    if not np.isfinite(first).all():
+        return _measure_with_gaps(values)
+    lanes = _from_sums(whole, origin, np.full_like(origin, len(wide)), first, second, *extremes, nonzeros)
     body = _pool(Moments(whole, *(array.reshape(abreast, width) for array in lanes.arrays)))
     return merge_moments([body, _measure_plainly(values[whole:])])
 
 
-@jit
-def _sum_about(values: Any, origin: Any, sums: Any, low: Any, high: Any) -> None:
+def _measure_with_gaps(values: np.ndarray) -> Moments:
+    """The kernel is faster for not testing for NaN, so values that hold some come here."""
+    if values.shape[1] == 1 and (gaps := np.isnan(values[:, 0])).any():
+        present = _measure_rows(values[:, 0][~gaps][:, None])
+        return replace(present, rows=len(values), nonzeros=present.nonzeros + np.count_nonzero(gaps))
+    pieces = row_slices(len(values), values.nbytes, max(_PLAIN_BYTES, 64 * values[0].nbytes))
+    return merge_moments([_measure_plainly(values[rows]) for rows in pieces])
+
+
+@jit(fastmath=True, _nrt=False)
+def _sum_about(values: Any, origin: Any, first: Any, second: Any, extremes: Any, counts: Any) -> None:
+    """Two loops, because float32 comparisons run twice as many lanes as the float64 sums."""
     for start in range(0, values.shape[0], _ROWS_PER_STEP):
         rows = values[start : start + _ROWS_PER_STEP]
         for feature in range(values.shape[1]):
-            centre, least, most = origin[feature], low[feature], high[feature]
-            first = second = 0.0
-            count = nonzeros = 0
+            total = squares = 0.0
+            for row in range(_ROWS_PER_STEP):
+                deviation = rows[row, feature] - origin[feature]
+                total += deviation
+                squares += deviation * deviation
+            first[feature] += total
+            second[feature] += squares
+        for feature in range(values.shape[1]):
+            low, high, nonzeros = extremes[0, feature], extremes[1, feature], counts[feature]
             for row in range(_ROWS_PER_STEP):
                 value = rows[row, feature]
-                present = value == value
-                deviation = value - centre if present else 0.0
-                first += deviation
-                second += deviation * deviation
-                least = value if value < least else least
-                most = value if value > most else most
-                count += present
-                nonzeros += value != 0
-            sums[0, feature] += np.int32(count)
-            sums[1, feature] += first
-            sums[2, feature] += second
-            sums[3, feature] += np.int32(nonzeros)
-            low[feature], high[feature] = least, most
+                low = value if value < low else low
+                high = value if value > high else high
+                nonzeros = np.int32(nonzeros + (value != 0))
+            extremes[0, feature], extremes[1, feature], counts[feature] = low, high, nonzeros
 
 
 def _origin(values: np.ndarray) -> np.ndarray:

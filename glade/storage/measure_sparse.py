@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..authoring.jit import jit, read_only
+from ..authoring.views import prefetch
 from ..errors import InputError
 from .columns import SparseColumn
 from .stats import VectorStats
@@ -13,6 +14,7 @@ from .threads import even_slices, map_all
 
 _WIDEST_IN_FULL = 1 << 22
 _ENTRIES_PER_STEP = 1 << 20
+_AHEAD = 32
 # A feature's running sums lie side by side, so that an entry touches one place in memory.
 _COUNT, _ORIGIN, _FIRST, _SECOND, _LOW, _HIGH = range(6)
 
@@ -78,6 +80,9 @@ def _add_entries(slots: Any, values: Any, sums: Any) -> int:
     """Adds the non-zeros to their features' sums. Returns the number of NaNs, or -1 for a stray index."""
     missing = 0
     for entry in range(len(slots)):
+        ahead = sums.ctypes.data + np.uint64(slots[min(entry + _AHEAD, len(slots) - 1)] * sums.strides[0])
+        prefetch(ahead)
+        prefetch(ahead + np.uint64(8 * _HIGH))
         slot, value = np.uint32(slots[entry]), np.float64(values[entry])
         if slot >= len(sums):
             return -1

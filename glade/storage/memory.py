@@ -33,7 +33,8 @@ def as_column(name: str, source: Any) -> Column:
         return renamed
     if _is_sparse(source):
         return _sparse_column(name, source)
-    if (_is_from(source, "pandas", "Series", "Index") and isinstance(source.dtype, np.dtype)) or _is_from(source, "pandas", "DataFrame") or _is_from(source, "polars", "DataFrame"):
+    is_numpy_inside = _is_from(source, "pandas", "Series", "Index") and isinstance(source.dtype, np.dtype)
+    if is_numpy_inside or any(_is_from(source, library, "DataFrame") for library in ("pandas", "polars")):
         source = source.to_numpy()
     elif _is_from(source, "polars", "Series"):
         source = source.to_arrow()
@@ -114,7 +115,7 @@ def _scalar_values(values: np.ndarray) -> np.ndarray:
 def _dense_column(name: str, values: np.ndarray) -> DenseColumn:
     if values.ndim != 2 or values.dtype.kind not in "biuf":
         raise InputError(
-            f"column {name!r} is a {values.ndim}-D array of {values.dtype}; a vector column is 2-D and numeric"
+            f"column {name!r} is a {values.ndim}-D array of {values.dtype}; vectors need a 2-D numeric one"
         )
     values = as_floats(values)
     return DenseColumn(name, values if values.flags.forc else np.ascontiguousarray(values))

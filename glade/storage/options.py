@@ -51,9 +51,7 @@ class ReadOptions:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
         if self.thousands is not None and self.thousands not in {*".,' _"} - {self.decimal}:
-            raise InputError(
-                f"thousands must be one of . , ' _ or a space, other than decimal: {self.thousands!r}"
-            )
+            raise InputError("thousands must be one of . , ' _ or a space, and differ from decimal")
         if self.index_base not in (None, 0, 1):
             raise InputError(f"index_base must be 0 or 1, not {self.index_base!r}")
         if self.seed < 0 or (self.skip_rows or 0) < 0:

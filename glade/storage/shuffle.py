@@ -11,12 +11,19 @@ from typing import Any
 import numpy as np
 
 from ..authoring.jit import jit, read_only
-from .columns import DenseColumn, ScalarColumn, SequenceColumn, SparseColumn, offsets_from_lengths
+from .columns import (
+    DenseColumn,
+    ScalarColumn,
+    SequenceColumn,
+    SparseColumn,
+    offsets_from_lengths,
+    spread_ranges,
+)
 
 _BUCKET_ROWS = 1 << 17
 _BUCKET_BYTES = 1 << 27
 _LEAST_ROWS_PER_STRETCH = 16
-_COMPILED_FROM = 1 << 19  # entries; NumPy moves fewer before the kernel has loaded
+_COMPILED_FROM = 1 << 16  # entries; NumPy moves fewer before the kernel has loaded
 
 
 def merged_order(run_rows: list[int], row_bytes: float, random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -27,7 +34,7 @@ def merged_order(run_rows: list[int], row_bytes: float, random: np.random.Genera
     buckets = int(left.sum() // max(bucket_rows, _LEAST_ROWS_PER_STRETCH * len(left))) + 1
     for buckets_left in range(buckets, 0, -1):
         taken = random.binomial(left, 1 / buckets_left)
-        rows = _spread(next_rows, taken)
+        rows = spread_ranges(next_rows, taken)
         random.shuffle(rows)
         yield rows
         left -= taken
@@ -37,28 +44,22 @@ def merged_order(run_rows: list[int], row_bytes: float, random: np.random.Genera
 def pick(column: Any, rows: np.ndarray) -> Any:
     """A copy of the column's `rows`, in that order."""
     if isinstance(column, ScalarColumn):
-        valid = None if column.valid is None else column.valid.take(rows, mode="wrap")
-        return ScalarColumn(column.name, column.values.take(rows, mode="wrap"), valid, column.dictionary)
+        valid = None if column.valid is None else column.valid.take(rows, mode="clip")
+        return ScalarColumn(column.name, column.values.take(rows, mode="clip"), valid, column.dictionary)
     if isinstance(column, DenseColumn):
         return DenseColumn(column.name, column.values[rows])
     starts = column.offsets[rows].astype(np.int64, copy=False)
     lengths = column.offsets[rows + 1] - starts
     offsets = offsets_from_lengths(lengths)
     if isinstance(column, SequenceColumn):
-        return SequenceColumn(column.name, offsets, pick(column.items, _spread(starts, lengths)))
+        return SequenceColumn(column.name, offsets, pick(column.items, spread_ranges(starts, lengths)))
     indices, values = (_pick_entries(array, starts, offsets) for array in (column.indices, column.values))
     return SparseColumn(column.name, offsets, indices, values, column.width, column.index_base)
 
 
-def _spread(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges that begin at `starts`, joined."""
-    offsets = offsets_from_lengths(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-
-
 def _pick_entries(array: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     if len(array) < _COMPILED_FROM:
-        return array[_spread(starts, np.diff(offsets))]
+        return array[spread_ranges(starts, np.diff(offsets))]
     picked = np.empty(offsets[-1], array.dtype)
     words = array.itemsize // 4
     _copy_stretches(read_only(array.view(np.uint32)), starts * words, offsets * words, picked.view(np.uint32))

@@ -36,7 +36,7 @@ class TextPool:
         return np.where(codes < 0, codes, codes + wide(self._first_code))
 
     def merge(self, name: str, offsets: ArrayFile, utf8: ArrayFile) -> np.ndarray | None:
-        """Write the distinct strings. Returns the code of each place (-1 last), or None if that is the place."""
+        """Write the distinct strings. Returns each place's code and then -1, or None if places are codes."""
         pool = Dictionary(self._offsets.mapped(), self._utf8.mapped())
         codes = self._number(pool, name) if self._first_code else None
         offsets.append(np.zeros(1, np.int64))

@@ -21,7 +21,7 @@ _HEAD_BYTES = 1 << 20
 
 
 class Reread(Exception):
-    """A reader has learnt something that changes the rows it gave. Its next reading takes that into account."""
+    """A reader has learnt something that changes the rows it gave, and will get them right next time."""
 
 
 class Reader(ABC):

@@ -70,7 +70,7 @@ class CsvReader(Reader):
 
     def _blocks(self) -> Iterator[Block]:
         for file, dialect in self._dialects.items():
-            size = min(max(_BLOCK_BYTES, len(dialect.names) * _BLOCK_BYTES // 32), _MOST_BLOCK_BYTES)
+            size = min(max(_BLOCK_BYTES, len(dialect.names) * _BLOCK_BYTES // 64), _MOST_BLOCK_BYTES)
             cut: dict[str, Any] = {"skip_bytes": dialect.start, "last_end": partial(last_row_end, dialect)}
             yield from read_blocks(file, self.options.encoding, size, MAX_CSV_LINE_BYTES, **cut)
 

@@ -42,6 +42,13 @@ class Cells:
         _copy_text(self.block.text, spans, ord(self.dialect.escape), offsets, utf8)
         return pa.LargeStringArray.from_buffers(len(spans), pa.py_buffer(offsets), pa.py_buffer(utf8))
 
+    def is_header(self, column: int, row: int) -> bool:
+        """Whether the line of that cell is the header once more, as where files were joined."""
+        start = last_line_end(self.block.text, self.slots[column, row] >> 32)
+        line = self.block.text[start : start + MAX_CSV_LINE_BYTES].tobytes().splitlines()[0]
+        fields = line.decode(errors="replace").split(self.dialect.delimiter)
+        return len(fields) > 1 and [field.strip('" \ufeff') for field in fields] == self.dialect.names
+
     def place(self, column: int, row: int) -> str:
         return f"{self.block.place(self.slots[column, row] >> 32)}, column {self.dialect.names[column]!r}"
 
@@ -58,8 +65,9 @@ def split_cells(block: Block, dialect: Dialect, tries: list[int]) -> Cells:
         raise too_long(block.place(at), MAX_CSV_LINE_BYTES)
     if fault == _WRONG_WIDTH:
         raise InputError(
-            f"{block.place(at)}, column {min(column, width) + 1}: the row has {column} field(s), but the first "
-            f"has {width} (fields are split at {dialect.delimiter!r}; see the options delimiter and skip_rows)"
+            f"{block.place(at)}, column {min(column, width) + 1}: the row has {column} field(s), "
+            f"but the first has {width}; if {dialect.delimiter!r} is not the delimiter or there is a title, "
+            "set delimiter or skip_rows"
         )
     if fault:
         cause = "a quote is not closed" if fault == _OPEN_QUOTE else "there is text after a closing quote"
@@ -150,18 +158,18 @@ def _split(
                 at += 1
             quoted = byte_at(text, at) == _QUOTE
             start = at + quoted
-            parsed = np.int64(-1)  # where the number ends, if the cell begins with one
+            end, is_number = start, False
             if attempt > WHOLE:
                 floats[slot], end, found = read_number(text, start, attempt)
-                parsed = end if found == EXACT else -1
+                is_number = found == EXACT
             elif attempt == WHOLE:
                 first = start + (byte_at(text, start) == _MINUS)
                 number, end = read_digits(text, first, np.uint64(0))
                 slots[slot] = np.int64(number) if first == start else -np.int64(number)
                 padded = (byte_at(text, first) == _ZERO) & (end - first > 1)
-                parsed = end if 0 < end - first < MOST_DIGITS and not padded else -1
-            if not quoted and parsed >= 0 and byte_at(text, parsed) == delimiter and attempt != delimiter:
-                at, column = parsed + 1, column + 1
+                is_number = 0 < end - first < MOST_DIGITS and not padded
+            if not quoted and is_number and byte_at(text, end) == delimiter and attempt != delimiter:
+                at, column = end + 1, column + 1
                 continue
             if quoted:
                 stop = _closing_quote(text, at, size, escape)
@@ -180,7 +188,7 @@ def _split(
                     stop -= 1
             if attempt > WHOLE and stop == start:
                 floats[slot] = np.nan
-            elif attempt != SKIP and stop != parsed:
+            elif attempt != SKIP and not (is_number and stop == end):
                 slots[slot] = start << 32 | (stop - start) | quoted * _QUOTED
                 is_text[slot] = True
                 text_counts[np.uint64(column)] += 1

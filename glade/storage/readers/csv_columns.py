@@ -78,7 +78,7 @@ def column_of_texts(state: ColumnState, cells: Cells, column: int) -> tuple[Scal
         cause = f"{texts.misfit(state.reading)} cannot be read as {state.reading.type}"
         raise InputError(f"{cause}; see the options types, missing, decimal and date_format")
     if current != state.current:
-        note = texts.why_text(state.current) if readings[current].type == "text" else None
+        note = texts.why_text() if readings[current].type == "text" else None
         state = replace(state, current=current, rival=current + 1, doubt=None, note=note)
     if state.has_rival:
         rival, other = texts.first_fit(state.rival, OPPOSITE[str(state.reading.convention)])
@@ -139,15 +139,12 @@ class _Texts:
     def misfit(self, reading: Reading) -> str:
         return self.quote(int(np.argmax(self.present_codes == self._fitting(reading))))
 
-    def why_text(self, start: int) -> str | None:
+    def why_text(self) -> str | None:
         """Names the cell that made text of what looks like numbers or dates."""
         strings, codes = self._present
-        is_name = pc.equal(strings, self._state.name)
-        if len(strings) > 1 and pc.any(is_name).as_py():
-            others = strings.filter(pc.invert(is_name))
-            if any(r.type != "text" and r.convert(others) is not None for r in self._state.readings[start:]):
-                cell = int(np.argmax(codes == pc.index(is_name, True).as_py()))
-                raise InputError(f"{self.quote(cell)} repeats the header among the rows; remove that line")
+        name_code = pc.index(strings, self._state.name).as_py()
+        if name_code >= 0 and self._cells.is_header(self._column, cell := int(np.argmax(codes == name_code))):
+            raise InputError(f"{self.quote(cell)} repeats the header among the rows; remove that line")
         is_number = pc.match_substring_regex(strings, r"^[-+$€£(]*[\d.][-+\d.,/:eE ]*[%€)]?$")
         numbers = is_number.to_numpy(zero_copy_only=False)[codes[codes >= 0]]
         if not len(numbers) or numbers.mean() < 0.9:

@@ -1,4 +1,4 @@
-"""How a CSV file is laid out. DuckDB's sniffer proposes the dialect, and the first rows are checked against it."""
+"""How a CSV file is laid out. DuckDB's sniffer proposes dialects, and the first rows decide."""
 
 import csv
 import itertools
@@ -108,7 +108,7 @@ def _propose(lines: list[str], delimiter: str | None) -> list[tuple[str, str]]:
     # The sniffer takes decimal commas for delimiters when no header shows otherwise, so ';' is always tried.
     delimiters, escapes = [delimiter] if delimiter else [",", ";"], ['"']
     with tempfile.NamedTemporaryFile(suffix=".csv") as sample, duckdb_cursor() as cursor:
-        # The sniffer's time grows faster than the number of columns, and the start of a line shows its dialect.
+        # The sniffer is slow on very many columns, and the start of a line shows its dialect.
         sample.write("\n".join(line[:2000].rstrip("\r\n") for line in lines if line.strip()).encode())
         sample.flush()
         for mode in _SNIFFER_MODES:
@@ -165,7 +165,7 @@ def _names_numbers(top: _Row, body: list[_Row]) -> bool:
 
 
 def _count_titles(rows: list[_Row], header: bool | None) -> int:
-    """How many rows lie above the table. Where they might be data, none: the parser then names the odd line."""
+    """The rows above the table. None where they might be data: the parser then names the odd line."""
     width, _ = _usual_width(rows)
 
     def is_lone(row: _Row) -> bool:

@@ -1,4 +1,4 @@
-"""The ways to read a CSV column's text, from the strictest to plain text. A column takes the first that fits."""
+"""The ways to read a CSV column, from the strictest to plain text. A column takes the first that fits."""
 
 import re
 from collections.abc import Callable
@@ -19,9 +19,9 @@ OPPOSITE = {DECIMAL_POINT: DECIMAL_COMMA, DAY_FIRST: MONTH_FIRST}
 OPPOSITE |= {second: first for first, second in OPPOSITE.items()}
 
 _SPACES = " \u00a0\u202f'\u2019"  # all group digits somewhere, and never mean anything else in a number
+_NAMED_MONTHS = ("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 _DATE_LAYOUTS = {
-    None: ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y")
-    + ("%b %d, %Y", "%B %d, %Y"),
+    None: ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", *_NAMED_MONTHS),
     DAY_FIRST: ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"),
     MONTH_FIRST: ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"),
 }
@@ -33,7 +33,7 @@ _MIGHT_BE_DATE = re.compile(r"\w{1,9}[-/. ]\w{1,9}[-/., ]+\d[\w:. ]{0,24}")
 class Reading:
     """`convert` turns strings, none of them missing, into values; it gives None unless all fit.
 
-    Two readings of opposite `convention` may both fit a column. `attempt` lets the splitter take plain numbers.
+    Readings of opposite `convention` may both fit. `attempt` lets the splitter take plain numbers itself.
     """
 
     type: str

@@ -137,7 +137,7 @@ def _explain(block: Block, fault: int, at: int) -> InputError:
 
 @jit(inline=True, _nrt=False)
 def _skip_blanks(text: Any, at: int) -> int:
-    while byte_at(text, at) == SPACE or byte_at(text, at) == TAB:
+    while (byte_at(text, at) == SPACE) | (byte_at(text, at) == TAB):
         at += 1
     return at
 
@@ -149,7 +149,7 @@ def _ends_row(byte: int) -> bool:
 
 @jit(inline=True, _nrt=False)
 def _ends_token(byte: int) -> bool:
-    return byte == SPACE or _ends_row(byte) or byte == TAB
+    return (byte == SPACE) | (byte == TAB) | _ends_row(byte)
 
 
 @jit(_nrt=False)
@@ -166,7 +166,7 @@ def _parse_lines(
 ) -> tuple[int, int, bool, int, int]:
     """Returns the rows, the hard numbers, whether indices ascend, and any fault with its position.
 
-    `hard` lists the numbers left to Python: the entry (or the complement of the row, for a label) and position.
+    `hard` lists the numbers left to Python: their entry (for a label, its row's complement) and position.
     """
     at = row = entry = hard_count = np.int64(0)
     in_order = True

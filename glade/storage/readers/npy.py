@@ -1,4 +1,4 @@
-"""NumPy's .npy: a matrix is the vector column `features`, a 1-D array the column `value`, records are columns.
+"""NumPy's .npy: a matrix is the column `features`, a 1-D array is `value`, and records are named columns.
 
 Files whose arrays differ in kind, such as X.npy and y.npy, lie side by side, as columns named after them.
 """

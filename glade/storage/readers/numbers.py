@@ -3,7 +3,6 @@
 The text must have `PADDING` readable bytes after its end, because digits are read eight at a time.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ NOT_A_NUMBER, EXACT, HARD = range(3)
 _PLUS, _MINUS, _ZERO, _LETTER_E = b"+-0e"
 _WHOLE_POWERS = np.array([10**power for power in range(9)], np.uint64)
 _FLOAT_POWERS = np.array([float(10**power) for power in range(23)])
+_SIGNS = np.where(np.arange(256) == _MINUS, -1.0, 1.0)  # a branch on the sign would be mispredicted
 _WIDEST_EXPONENT = 280  # which keeps clear of overflow and of subnormal numbers
 u64 = np.uint64
 
@@ -98,7 +98,9 @@ def read_number(text: Any, at: int, point: int) -> tuple[float, int, int]:
     """The number at `at`, whose decimal mark is `point`; the position after it; and what was found."""
     sign = byte_at(text, at)
     start = at + ((sign == _MINUS) | (sign == _PLUS))
-    mantissa, at = read_digits(text, start, u64(0))
+    mantissa, at = u64(byte_at(text, start)) - u64(_ZERO), start + 1
+    if mantissa > u64(9) or byte_at(text, at) != point:  # one digit before the point is the commonest case
+        mantissa, at = read_digits(text, start, u64(0))
     digits, exponent = at - start, 0
     if byte_at(text, at) == point:
         fraction = at + 1
@@ -120,10 +122,9 @@ def read_number(text: Any, at: int, point: int) -> tuple[float, int, int]:
         return 0.0, at, HARD
     if mantissa <= u64(2**53) and -22 <= exponent <= 0:
         # Both operands are exact, so the one rounding is the right one.
-        value = np.int64(mantissa) / _FLOAT_POWERS[u64(-exponent)]
-    else:
-        value = _scale_widely(mantissa, exponent)
-    return math.copysign(value, 0.5 - (sign == _MINUS)), at, EXACT if value >= 0 else HARD
+        return np.int64(mantissa) / _FLOAT_POWERS[u64(-exponent)] * _SIGNS[u64(sign)], at, EXACT
+    value = _scale_widely(mantissa, exponent)
+    return value * _SIGNS[u64(sign)], at, EXACT if value >= 0 else HARD
 
 
 @jit(_nrt=False)
