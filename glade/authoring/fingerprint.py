@@ -53,9 +53,18 @@ def members_used(module: types.ModuleType, function: types.FunctionType) -> dict
     return {name: getattr(module, name) for name in sorted(names.intersection(dir(module)))}
 
 
+@functools.lru_cache(maxsize=1)
+def _registered(count: int) -> dict[int, list[Any]]:
+    """numba's list only ever grows, so its length tells when this index is out of date."""
+    index: dict[int, list[Any]] = {}
+    for stub, kind in builtin_registry.globals[:count]:
+        index.setdefault(id(stub), []).append(kind)
+    return index
+
+
 def overloads_of(function: Any) -> list[Any]:
     """The implementations that numba's `overload` has registered for a stub."""
-    kinds = (kind for stub, kind in builtin_registry.globals if stub is function)
+    kinds = _registered(len(builtin_registry.globals)).get(id(function), ())
     templates = (template for kind in kinds for template in getattr(kind, "templates", ()))
     return [template._overload_func for template in templates if hasattr(template, "_overload_func")]
 

@@ -113,8 +113,8 @@ class BoundKernel:
 
     def _run(self, form: Form, state: State, chunk: Chunk, groups: np.ndarray) -> None:
         inputs = tuple((name, column, type(column)) for name, column in self.gla.inputs().items())
-        helpers = tuple(value for value in vars(self.gla).values() if callable(value) and is_helper(value))
-        key = self.kernel.token, form, inputs, tuple(state._layout.names), helpers and fingerprint(helpers)
+        helpers = tuple(filter(callable, vars(self.gla).values()))
+        key = self.kernel.token, form, inputs, tuple(state._layout.names), helpers
         if key not in chunk.memo:
             chunk.memo.setdefault(key, self._loop(form, state, chunk))
         plan, loop = chunk.memo[key]

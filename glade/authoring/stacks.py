@@ -1,5 +1,6 @@
 """`merge`, `terminate` and `estimate` for stacks of states, in one call where the GLA allows it."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from glade.execution.sample import Sample
 
 _SPOT_CHECKS = 8
+_SMALL_STACK_BYTES = 1 << 20
 
 
 def merge_into(gla: "GLA", state: State, other: State) -> None:
@@ -46,6 +48,14 @@ def merge_into(gla: "GLA", state: State, other: State) -> None:
 
 def merged(gla: "GLA", parts: State) -> State:
     """All of a stack's first axis as one new state. Parts merge in a fixed order, so the bits repeat."""
+    count, layout = stack_shape(parts)[0], parts._layout
+    plain_numbers = not any(inner.objects or inner.shared for inner in layout.within())
+    if count >= 8 and plain_numbers and layout.nbytes * math.prod(stack_shape(parts)) < _SMALL_STACK_BYTES:
+        parts = copied(parts)
+        while count > 1:  # half onto half, which takes far fewer calls
+            merge_into(gla, parts[: count // 2], parts[count - count // 2 : count])
+            count -= count // 2
+        return parts[0]
     filled = np.flatnonzero(rows_seen(parts).reshape(stack_shape(parts)[0], -1).any(axis=1)).tolist() or [0]
     total = copied(parts[filled[0]])
     for index in filled[1:]:

@@ -95,6 +95,9 @@ class _Grouped(GLA):
     def sketch(self) -> bool:  # type: ignore[override]
         return self.gla.sketch
 
+    def overrides(self, method: str) -> bool:
+        return self.gla.overrides(method) if method == "estimate" else super().overrides(method)
+
     def reads(self, table: Table) -> list[str]:
         return [*self.keys, *self.gla.reads(table)]
 

@@ -77,6 +77,8 @@ class Together(GLA):
     def overrides(self, method: str) -> bool:
         if method in ("iterate", "steer"):
             return any(gla.overrides(method) for gla in self.glas)
+        if method == "estimate":
+            return all(gla.overrides(method) for gla in self.glas)
         return super().overrides(method)
 
     # Inside another GLA, such as GroupBy, the members' states are the fields of one state.

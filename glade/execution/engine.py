@@ -72,7 +72,7 @@ class Engine:
         self._threads = self._processes = None
 
     def table(self, data: Any) -> Table:
-        """The table that a run on `data` reads. On a cluster it has the schema and statistics, but no rows."""
+        """The table that a run on `data` reads. On a cluster it has a schema and statistics only."""
         return self._cluster.table(data) if self._cluster else as_table(data)
 
     def run(self, gla: GLA, data: Any, **options: Any) -> Result:

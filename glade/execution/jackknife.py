@@ -42,6 +42,7 @@ def enough_evidence(sample: "Sample") -> np.ndarray:
     used = rows_used(sample.parts)
     return np.asarray(
         (sample.rows_read >= LEAST_DRAWS * sample.rows_per_draw and len(used) >= 8 and sample.part_rows.all())
+        & (not sample.outliers_unseen)
         & (used.sum(axis=0) >= LEAST_ROWS_USED)
         & ((used > 0).mean(axis=0) >= LEAST_SHARE_OF_PARTS_USED)
     )

@@ -1,10 +1,12 @@
 """Online aggregation: one pass that reports estimates, and ends once they are good enough."""
 
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from glade.authoring.gla import GLA, Pass, Passes
 from glade.authoring.stacks import estimated
+from glade.execution.outliers import OutlierWatch
 from glade.execution.sample import Sample
 
 if TYPE_CHECKING:
@@ -24,13 +26,16 @@ def aggregate(gla: GLA, run: "Run") -> Passes:
         return estimated(sample)
 
     spent = latest = 0.0
+    # A GLA with its own estimate knows better what outliers can do to it.
+    by_default = not (gla.overrides("estimate") or gla.overrides("steer"))
+    watch = OutlierWatch(run.table, gla.reads(run.table) if by_default else [])
 
     def look(sample: Sample) -> bool:
         nonlocal spent, latest
         affordable = spent + latest <= _ALLOWANCE_SECONDS + _SHARE_FOR_DISPLAY * run.seconds
         if affordable or run.error is not None or run.time_limit is not None:
             began = time.thread_time()
-            estimate = estimated(sample)
+            estimate = estimated(replace(sample, outliers_unseen=not watch.satisfied))
             run.report(estimate, relative_error=min(estimate.relative_error(), 1e300))
             latest = time.thread_time() - began
             spent += latest
@@ -44,5 +49,8 @@ def aggregate(gla: GLA, run: "Run") -> Passes:
         parts = 1  # an answer without bounds is better than none
     # A look costs about as much as a row for each few bytes of state, so large states look later.
     first_look = max(_FIRST_LOOK, state_bytes // 8)
-    sample = yield Pass(gla, first_look=first_look, growth=_GROWTH, parts=parts, steer=look)
+    watching = (
+        [] if watch.satisfied else [Pass(watch, first_look=first_look, growth=_GROWTH, table=run.table)]
+    )
+    *_, sample = yield [*watching, Pass(gla, first_look=first_look, growth=_GROWTH, parts=parts, steer=look)]
     return estimated(sample)

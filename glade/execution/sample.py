@@ -30,6 +30,7 @@ class Sample:
     rows: int  # in the table
     confidence: float
     rows_per_draw: float = 1.0  # rows are drawn singly from a shuffled table, and otherwise in blocks
+    outliers_unseen: bool = False
 
     @functools.cached_property
     def rows_read(self) -> int:

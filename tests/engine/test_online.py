@@ -99,6 +99,13 @@ def test_a_rare_value_is_not_mistaken_for_a_constant():
     assert glade.run(Average(), {"x": x}, error=0.01).value == pytest.approx(x.mean())
 
 
+def test_a_stored_table_s_outliers_are_waited_for(engine, values, tmp_path):
+    assert not engine.run(Average(), glade.import_table({"x": values}, tmp_path / "tame"), error=0.05).exact
+    wild = np.append(values, [1e6] * 5)
+    result = engine.run(Average(), glade.import_table({"x": wild}, tmp_path / "wild"), error=0.05)
+    assert result.low <= wild.mean() * (1 + 1e-12) and wild.mean() * (1 - 1e-12) <= result.high
+
+
 def test_a_maximum_gets_no_bound(values):
     class Most(glade.GLA):
         def init(self):
