@@ -11,18 +11,15 @@ from glas.models.objective import Objective, Point
 
 from .direction import Proposal, Steepest
 
-SMOOTH_TOLERANCE, CORNER_TOLERANCE = 1e-6, 1e-4
 TREND_SAFETY = 3.0
 
 
 class Convergence:
     """Judges points. `examiner` checks on a direction that knows too little curvature to judge for itself."""
 
-    def __init__(
-        self, objective: Objective, tolerance: float | None, examiner: Steepest | None = None
-    ) -> None:
+    def __init__(self, objective: Objective, tolerance: float, examiner: Steepest | None = None) -> None:
         self.objective, self.examiner = objective, examiner
-        self.tolerance = tolerance or (CORNER_TOLERANCE if objective.smoothing else SMOOTH_TOLERANCE)
+        self.tolerance = tolerance
         self.values: list[float] = []  # at the exact points since the smoothing last changed
         self.floor: float | None = None
         self.next_examination = 0

@@ -25,6 +25,7 @@ from .steps import StepDistribution, StepLadder
 T = TypeVar("T")
 Passes = Generator["glade.Pass", Any, T]
 
+SMOOTH_TOLERANCE, CORNER_TOLERANCE = 1e-6, 1e-4
 GOOD_ENOUGH = 0.5  # of the best gain; a model whose gradient is at hand need gain no more to be taken
 MOST_FAILURES = 12
 
@@ -45,13 +46,18 @@ class Descent:
         self.options, self.run, self.report, self.resumable = options, run, report, resumable
         rows, steepest = run.table.rows, options.method == "bgd"
         spare = spare_memory(objective, run.workers, run.memory)
-        newton = Newton(objective, rows) if newton_pays(objective, rows, run.memory) else None
+        tolerance = options.tolerance or (CORNER_TOLERANCE if objective.smoothing else SMOOTH_TOLERANCE)
+        newton = (
+            Newton(objective, rows, max(tolerance, run.error or 0))
+            if newton_pays(objective, rows, run.memory)
+            else None
+        )
         self.direction = (
             Steepest(objective, rows) if steepest else newton or QuasiNewton(objective, rows, spare * 0.7)
         )
         self.distribution = StepDistribution(1.0, seed=run.seed) if steepest else StepLadder()
         self.sizing = Sizing(objective, options, run.workers, spare if steepest else spare * 0.3)
-        self.convergence = Convergence(objective, options.tolerance, newton if steepest else None)
+        self.convergence = Convergence(objective, tolerance, newton if steepest else None)
         # A quasi-Newton method learns from differences of gradients, which sampling noise would swamp.
         sampling = Approximate(objective, rows) if steepest else Growing(objective, rows) if newton else None
         self.sampling = sampling if options.approximate and sampling and sampling.pays else Exact()
@@ -73,6 +79,8 @@ class Descent:
         line = Line.through(weights, curved=self.direction.curved)
         race = yield from self._race(line, looks or self.sampling.looks(prune=False))
         point = race.point(0)
+        if self.sampling.distrusts(point):
+            return (yield from self.evaluate(weights))
         if self.best is None:
             if not np.isfinite(point.value):
                 raise glade.InputError(

@@ -35,13 +35,13 @@ def newton_pays(objective: Objective, rows: int, memory: int) -> bool:
 class Newton(Steepest):
     curved = True
 
-    def __init__(self, objective: Objective, rows: int) -> None:
+    def __init__(self, objective: Objective, rows: int, tolerance: float) -> None:
         super().__init__(objective, rows)
         self.rows, self.row_cost = rows, objective.hessian_cost or 0.0
+        self.tolerance = tolerance
         self.quadratic: Quadratic | None = None
         self.previous: Point | None = None
-        self.decrements = [np.inf, np.inf]  # at the last two exact points
-        self.effort = 1  # multiplies the Hessian's rows, once progress has shown them to be too few
+        self.decrement = np.inf  # the outlook at the last exact point
         self.everywhere = False  # whether samples have been seen to miss rows that matter
         self.caution = 0.0  # from 0 to 1; it rises when full steps overshoot
         self.sampled_at, self.sampled_rows, self.smoothing = np.inf, 0, objective.smoothing
@@ -51,16 +51,17 @@ class Newton(Steepest):
         if narrowed and self.quadratic is not None:
             # The optimum moves along a path as the corner narrows, and the old Hessian gives its tangent.
             return Proposal(self.quadratic.minimise(point.weights, point.gradient)[0], np.inf, np.inf)
-        if self._is_stale(point):
-            yield from self._sample_hessian(point)
-        elif self.previous is not None and self.previous.exact and self.previous is not point:
+        outlook = self._outlook(point)
+        rows = self._wanted_rows(point, outlook)
+        if self._is_stale(point, outlook, rows):
+            yield from self._sample_hessian(point, rows)
+        elif self.previous is not None and self.previous is not point:
             self._learn_from_step(self.previous, point)
 
         # A sample's weakest directions are mostly noise, so they are held back.
         direction, decrement = self._solve(point, 0.0 if point.exact else 0.1 * len(self.scales) / point.rows)
         self.previous, gap = point, SAFETY * decrement * self._blur() ** 2
-        if point.exact:
-            self.decrements = [self.decrements[1], decrement]
+        self.decrement = self._outlook(point) if point.exact else np.inf
         if self.caution and not self.smoothing:
             direction, _ = self._solve(point, self.caution**2)
         return Proposal(direction, decrement, gap)
@@ -78,29 +79,32 @@ class Newton(Steepest):
             self.caution = self.caution / 4 if self.caution > LEAST_CAUTION else 0.0
 
     def restart(self) -> None:
-        self.sampled_at, self.previous, self.decrements = np.inf, None, [np.inf, np.inf]
+        self.sampled_at, self.previous, self.decrement = np.inf, None, np.inf
 
     def _blur(self) -> float:
         """How much wider than it is the Hessian takes the corner to be, so that steps see rows in their way."""
         return 1 + 100 * self.caution if self.smoothing else 1.0
 
-    def _wanted_rows(self, point: Point) -> int:
-        """As many as a third of the last pass would pay for."""
-        affordable = (point.rows * self.objective.row_cost / 3 + TRIFLE) / self.row_cost
+    def _outlook(self, point: Point) -> float:
+        """The decrement by the curvature at hand, as a share of the objective."""
+        slope = self.whiten(self.objective.penalty.least_slope(point.weights, point.gradient))
+        return max(float(slope @ slope) / 2 / max(abs(point.value), 1e-300), 1e-300)
+
+    def _wanted_rows(self, point: Point, outlook: float) -> int:
+        """Enough for the next step to reach the tolerance, if the quadratic model and the cost allow."""
         size = self.objective.size
-        rows = self.effort * max(min(affordable, MOST_ROWS * size), FEWEST_ROWS * size)
+        useful = size * min(8 * SAFETY * outlook / self.tolerance, 4 / outlook, MOST_ROWS)
+        affordable = point.rows * self.objective.row_cost / 3 / self.row_cost
+        rows = max(min(max(useful, 100 * size), affordable), FEWEST_ROWS * size, TRIFLE / self.row_cost)
         return self.rows if rows > self.rows / 2 else int(rows)
 
-    def _is_stale(self, point: Point) -> bool:
-        if self.smoothing or abs(self.sampled_at - point.value) > 0.01 * point.value:
+    def _is_stale(self, point: Point, outlook: float, rows: int) -> bool:
+        """A Hessian that costs many passes is kept for longer, and corrected by the gradients."""
+        cost, is_slow = rows * self.row_cost, outlook > 0.25 * self.decrement
+        if self.smoothing or is_slow or cost <= TRIFLE or rows >= 3 * self.sampled_rows:
             return True
-        if self.decrements[1] > 0.2 * self.decrements[0]:
-            self.effort = min(2 * self.effort, 8)
-            return True
-        wanted = self._wanted_rows(point)
-        return (
-            wanted * self.row_cost <= 2 * TRIFLE or wanted >= 3 * self.sampled_rows or self._disagrees(point)
-        )
+        drift = 0.01 if cost < self.rows * self.objective.row_cost else 0.3
+        return abs(self.sampled_at - point.value) > drift * point.value or self._disagrees(point)
 
     def _disagrees(self, point: Point) -> bool:
         """Whether the exact diagonal shows the Hessian to be far off for some weight, as for a rare feature."""
@@ -114,8 +118,8 @@ class Newton(Steepest):
         self.objective.penalty.add_curvature(sampled)
         return bool(np.any((exact > 2 * sampled) | (sampled > 2 * exact)))
 
-    def _sample_hessian(self, point: Point) -> Generator["glade.Pass", Any, None]:
-        self.sampled_at, self.sampled_rows = point.value, self._wanted_rows(point)
+    def _sample_hessian(self, point: Point, rows: int) -> Generator["glade.Pass", Any, None]:
+        self.sampled_at, self.sampled_rows = point.value, rows
         self.cost = self.sampled_rows * self.row_cost + self.objective.size**3 / 30
         blur = self.smoothing * self._blur()
         self.hessian = yield from self.objective.careful_hessian(
@@ -128,12 +132,17 @@ class Newton(Steepest):
             and self._disagrees(point)
         ):
             self.everywhere = True
-            yield from self._sample_hessian(point)
+            yield from self._sample_hessian(point, rows)
 
     def _learn_from_step(self, before: Point, after: Point) -> None:
         step, change = after.weights - before.weights, after.gradient - before.gradient
         self.objective.penalty.add_gradient(-step, change)
-        match_secant(self.hessian, step, change)
+        if before.diagonal is not None and after.diagonal is not None:
+            self.hessian *= (after.diagonal / self.scales).sum() / max(
+                (before.diagonal / self.scales).sum(), 1e-300
+            )
+        if before.exact:
+            match_secant(self.hessian, step, change)
 
     def _solve(self, point: Point, damping: float) -> tuple[np.ndarray, float]:
         hessian, extra = self.hessian.copy(), (1e-12 + damping) * self.scales

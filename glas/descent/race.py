@@ -100,7 +100,7 @@ class Race:
             noise = (
                 float(sample.total(self.whiten(candidates.gradient(sample.parts, candidate)))[1].sum()) / 2
             )
-        elif gradient.base is not None:
+        elif gradient.base is not None and gradient.base.size > gradient.size + 1:
             gradient = gradient.copy()  # a view would keep every candidate's gradient in memory
         self.objective.penalty.add_gradient(weights, gradient)
         loss, slack = candidates.unsmoothed(sample.state, candidate)

@@ -31,6 +31,10 @@ class Exact:
     def update(self, point: Point, decrement: float, goal: float) -> None:
         """`decrement` is the gain that the next step promises, and `goal` the gap to reach."""
 
+    def distrusts(self, point: Point) -> bool:
+        """Whether the point's sample is too poor to step from. If so, the next will be larger."""
+        return False
+
 
 class Approximate(Exact):
     """The slides' way: every pass starts small, and its looks decide when it ends."""
@@ -63,7 +67,7 @@ class Growing(Exact):
     def __init__(self, objective: Objective, rows: int) -> None:
         self.rows = rows
         self.next = max(FIRST_LOOK, 20 * objective.size, objective.least_sample)
-        self.ceiling = max(rows // 16, self.next)
+        self.ceiling, self.size = max(rows // 8, self.next), objective.size
 
     @property
     def pays(self) -> bool:
@@ -74,6 +78,13 @@ class Growing(Exact):
             return Looks()
         return Looks(self.next, max(self.next, self.ceiling), stop_within=self.rows, await_winner=False)
 
+    def distrusts(self, point: Point) -> bool:
+        """Blocks of sorted or clustered rows are worth far fewer rows than they hold, and mislead a step."""
+        if point.exact or point.noise <= point.value * max(0.01, 4 * self.size / point.rows):
+            return False
+        self.next = 8 * point.rows if 64 * point.rows < self.rows else self.rows
+        return True
+
     def update(self, point: Point, decrement: float, goal: float) -> None:
         if point.exact:
             self.next = self.rows
@@ -82,7 +93,8 @@ class Growing(Exact):
         # it. Otherwise two exact passes are needed, and a larger sample would not save either.
         unit = max(point.noise, 1e-300) / (1 / point.rows - 1 / self.rows)
         enough = 1 / (goal / 8 / unit + 1 / self.rows)
-        self.ceiling = int(enough if enough <= self.rows / 3 else self.rows / 16)
+        useful = min(max(unit / (100 * goal), self.rows / 32), self.rows / 8)
+        self.ceiling = int(enough if enough <= self.rows / 3 else useful)
         if decrement > self.SETTLED * point.noise:
             self.next = int(1.3 * point.rows)
         elif point.rows >= 0.6 * self.ceiling:

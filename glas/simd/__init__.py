@@ -6,7 +6,7 @@ beside a vector takes the vector's type. The arithmetic functions here accept pl
 formula is written once for both. Everything works only inside `glade.jit` functions and checks no bounds.
 """
 
-from .arithmetic import exp, fma, log, log1p, maximum, minimum, select, sqrt
+from .arithmetic import exp, fma, log, log1p, log1p_unit, maximum, minimum, select, sqrt
 from .lanes import convert, greatest, lane, splat, sum_each, total
 from .memory import borrow, load, load_first, prefetch, store, store_first
 from .vector import LANES, REGISTER_BYTES
@@ -24,6 +24,7 @@ __all__ = [
     "load_first",
     "log",
     "log1p",
+    "log1p_unit",
     "maximum",
     "minimum",
     "prefetch",

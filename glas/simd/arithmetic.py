@@ -146,6 +146,14 @@ def _log1p(builder: Any, x: Any) -> Any:
     return _log(builder, rounded, builder.fsub(x, builder.fsub(rounded, one)))
 
 
+def _log1p_unit(builder: Any, x: Any) -> Any:
+    s = builder.fdiv(x, builder.fadd(x, _constant(x.type, 2)))
+    series = _economised(
+        [2 / (2 * k + 1) for k in range(20)], 0, 1 / 9, 5 if _format(x)[0].bits == 32 else 11
+    )
+    return builder.fmul(s, _polynomial(builder, builder.fmul(s, s), series))
+
+
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """`fma(a, b, c)`: a * b + c, in one instruction where the CPU has it."""
@@ -185,6 +193,12 @@ def log(typing: Any, x: Any) -> Any:
 def log1p(typing: Any, x: Any) -> Any:
     """`log1p(x)`: log(1 + x), accurate for tiny x."""
     return _lanewise(_log1p, x)
+
+
+@intrinsic
+def log1p_unit(typing: Any, x: Any) -> Any:
+    """`log1p_unit(x)`: `log1p` for x from 0 to 1, in a third of the instructions."""
+    return _lanewise(_log1p_unit, x)
 
 
 @intrinsic

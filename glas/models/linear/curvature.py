@@ -34,7 +34,7 @@ class Curvature(glade.GLA):
         return {"products": glade.Additive((len(self.shift) + 1,) * 2), "waiting": []}
 
     def accumulate(self, state: Any, chunk: "glade.Chunk") -> None:
-        unused = np.zeros((SLACK + 1, 1)), np.zeros((0, GRADIENTS))
+        unused = np.zeros((SLACK + 1, 1)), np.zeros((0, GRADIENTS), self.candidates.sums_type)
         shift, phase = glade.read_only(self.shift), chunk.seed % 1021 / 1021
         bearings = np.empty((2, len(chunk)), self.candidates.real)
         for matrix, ranges, at in self.candidates.scan(*unused, chunk, bearings):

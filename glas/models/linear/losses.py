@@ -14,7 +14,7 @@ def _logistic(score: Any, label: Any, smoothing: Any) -> tuple[Any, Any, Any]:
     odds = simd.exp(-abs(margin))
     likelier = 1 / (1 + odds)
     rarer = odds * likelier
-    value = simd.maximum(-margin, 0) + simd.log1p(odds)
+    value = simd.maximum(-margin, 0) + simd.log1p_unit(odds)
     return value, -label * simd.select(margin > 0, rarer, likelier), rarer * likelier
 
 

@@ -19,6 +19,7 @@ from .losses import LOGISTIC, SQUARED, Loss
 FIRST_SMOOTHING = 1.0
 CACHED_FEATURES = 30_000  # beyond this a sparse model's random accesses leave the core's own cache
 SCATTERED_ROWS = 1 << 17  # over a hundred blocks, which a fair sample of unshuffled rows needs
+COMMON = 1000  # a common feature is in more rows than this, and in more than one row of this many
 RARE = 30  # a sample says little about a class or feature of which it holds fewer rows
 
 
@@ -41,7 +42,14 @@ class LinearObjective(Objective):
         self.constants = np.flatnonzero((self.spread == 0) & (features.mean != 0))
         self.label_shift = target.mean if loss is SQUARED and fit_intercept else 0.0
         self.smoothing = FIRST_SMOOTHING if loss.corner else 0.0
-        self.real: Any = np.float64 if features.is_sparse else np.dtype(features.dtype).type
+        self.real: Any = _sparse_type(features) if features.is_sparse else np.dtype(features.dtype).type
+        self.common = np.empty(
+            0, np.intp
+        )  # the features, and the intercept, whose float32 sums need emptying
+        if features.is_sparse and self.real is np.float32:
+            self.common = np.append(
+                np.flatnonzero(features.nonzeros > max(COMMON, features.table_rows / COMMON)), features.width
+            )
         self.precision = float(np.finfo(self.real).eps)
         if target.classes is not None:
             self.least_sample = int(RARE * target.total_weight / target.totals.min())
@@ -52,12 +60,12 @@ class LinearObjective(Objective):
         self.loss_cost = self.loss.cost * wordy**1.5
         if self.features.is_sparse:
             entries = float(self.features.nonzeros.sum()) / max(self.features.table_rows, 1)
-            per_entry = 5 if width <= CACHED_FEATURES else 10
+            per_entry = 5 if width <= CACHED_FEATURES else 7
             self.row_cost, self.gradient_cost = 30 + per_entry * entries, 2 + per_entry * entries / 5
             self.hessian_cost = 20 + 1.5 * entries**2
         else:
-            self.row_cost, self.gradient_cost = 10 + width * wordy, 1 + width * wordy / 14
-            self.hessian_cost = 10 + width * wordy * (2 + width / 24)
+            self.row_cost, self.gradient_cost = 12 + 0.75 * width * wordy, 1 + width * wordy / 15
+            self.hessian_cost = 40 + width * wordy * (4 + width / 24)
 
     def inputs(self) -> dict[str, Any]:
         return {name: name for name in (*self.features.columns, *self.target.columns)}
@@ -91,23 +99,25 @@ class LinearObjective(Objective):
         self, chunk: "glade.Chunk", weights: np.ndarray, gradient: np.ndarray | None
     ) -> float:
         candidates = self.candidates(Line.through(weights, graded=int(gradient is not None)))
-        state = SimpleNamespace(**{name: np.zeros(f.shape) for name, f in candidates.fields().items()})
+        state = SimpleNamespace(
+            **{name: np.zeros(f.shape, f.dtype) for name, f in candidates.fields().items()}
+        )
         candidates.accumulate(state, chunk)
         if gradient is not None:
             gradient += candidates.gradient(state, 0)
         return float(candidates.losses(state)[0])
 
     def centred_gradient(self, sums: np.ndarray) -> np.ndarray:
-        """The gradient by the weights, from the kernels' gradient by `coef` and `intercept`."""
-        gradient = np.array(sums[..., : self.size])
+        """The gradient by the weights, from the kernels' gradient by `coef` and `intercept`, in place."""
+        gradient = sums[..., : self.size]
         if self.fit_intercept:
             gradient[..., :-1] -= sums[..., -1:] * self.centre
         gradient[..., self.constants] = 0
         return gradient
 
     def centred_diagonal(self, sums: np.ndarray) -> np.ndarray:
-        """About the Hessian's diagonal, from the kernels' sums of curvature times squared values."""
-        diagonal = np.array(sums[: self.size])
+        """About the Hessian's diagonal, from the kernels' sums of curvature times squared values, in place."""
+        diagonal = sums[: self.size]
         if self.fit_intercept:
             diagonal[:-1] *= self._share_of_spread
         return diagonal
@@ -191,3 +201,12 @@ class LinearObjective(Objective):
         from .stochastic import linear_stochastic
 
         return linear_stochastic(self)
+
+
+def _sparse_type(features: Features) -> Any:
+    """Float32 where a model too wide for the cache would gain from it, and no feature needs more digits."""
+    if features.width <= CACHED_FEATURES:
+        return np.float64
+    variance, squared_mean = features.variance, features.mean**2
+    is_tame = (variance < 1e20) & (squared_mean <= 100 * variance) & ((variance > 1e-24) | (variance == 0))
+    return np.float32 if is_tame.all() else np.float64

@@ -40,6 +40,10 @@ class Models(NamedTuple):
     blur: float  # a wider smoothing, whose curvature a row also shows to the Hessian
 
 
+# A stage of a kernel: compiled apart, so that its loop has the registers to itself, and counting no references.
+stage = glade.jit(_nrt=False)
+
+
 @glade.jit(inline=True)
 def new_tile(models: Models, dtype: Any) -> np.ndarray:
     return np.zeros((SLOPES + len(models.steps) + GROUP, TILE), dtype)
@@ -50,9 +54,9 @@ def tile_losses(loss: Loss, real: Any) -> Callable[..., None]:
     """Compiles the step for one loss and float type."""
     terms, corner = loss.terms, loss.corner or _no_corner
     has_corner = loss.corner is not None
-    lanes = 2 * simd.REGISTER_BYTES // np.dtype(real).itemsize
+    lanes = 4 * simd.REGISTER_BYTES // np.dtype(real).itemsize
 
-    @glade.jit(inline=True)
+    @stage
     def add_losses(
         tile: np.ndarray,
         count: int,
