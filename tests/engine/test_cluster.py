@@ -1,64 +1,35 @@
-import contextlib
 import os
 import shutil
-import subprocess
-import sys
 import time
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+import data_gen
 import glade
 import glas
+from bench.cluster import LoopbackCluster
 
-distributed = pytest.importorskip("distributed")
-LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+pytest.importorskip("distributed")
 
 
-class Machines:
-    """A scheduler, and workers that each have a folder of their own for a disk."""
-
-    def __init__(self, root, stack):
-        self.root, self.stack, self.workers = root, stack, {}
-        self._start(root, "scheduler", "--port", "0")
-        self.client = stack.enter_context(
-            distributed.Client(scheduler_file=root / "scheduler.json", set_as_default=False, timeout=60)
-        )
-
-    def _start(self, folder, *arguments):
-        command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
-        command += ["--scheduler-file", self.root / "scheduler.json"]
-        process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
-        self.stack.callback(process.wait)
-        self.stack.callback(process.kill)
-        return process
-
-    def ensure_workers(self):
-        for name in "ab":
-            if name not in self.workers or self.workers[name].poll() is not None:
-                (self.root / name).mkdir(exist_ok=True)
-                options = ["--name", name, "--nthreads", "2", "--no-nanny", "--memory-limit", "0"]
-                self.workers[name] = self._start(self.root / name, "worker", *options)
-        self.client.wait_for_workers(2, timeout=60)
-
+class Machines(LoopbackCluster):
     def split(self, data, name):
         """A third of the rows on one machine and the rest on the other; and all of them in one table."""
-        if isinstance(data, pa.Table):
-            halves = data[: len(data) // 3], data[len(data) // 3 :]
-        else:
-            table = glade.as_table(data)
-            cuts = [[0, table.rows // 3]], [[table.rows // 3, table.rows]]
-            halves = [{name: table[name].take(np.array(cut)) for name in table.columns} for cut in cuts]
-        for machine, half in zip("ab", halves, strict=True):
+        table = glade.as_table(data)
+        for machine, cut in zip("ab", ([0, table.rows // 3], [table.rows // 3, table.rows]), strict=True):
+            half = {column: table[column].take(np.array([cut])) for column in table.columns}
+            if isinstance(data, pa.Table):  # so that each has its own words
+                half = data[slice(*cut)]
             glade.import_table(half, self.root / machine / f"{name}-{machine}.glade")
         return f"{name}-*.glade", glade.import_table(data, self.root / f"{name}.glade")
 
 
 @pytest.fixture(scope="module")
 def started(tmp_path_factory):
-    with contextlib.ExitStack() as stack:
-        yield Machines(tmp_path_factory.mktemp("cluster"), stack)
+    with Machines(tmp_path_factory.mktemp("cluster"), threads=2) as machines:
+        yield machines
 
 
 @pytest.fixture
@@ -92,6 +63,35 @@ def test_estimates_are_stratified(machines, cluster):
     results = [cluster.run(glas.Mean("x"), partitions, error=0.02, seed=seed) for seed in range(8)]
     assert sum(result.low <= values.mean() <= result.high for result in results) >= 7
     assert max(result.rows_read for result in results) < 60_000
+
+
+MODELS = {
+    "logistic": (data_gen.Classify(rows=30_000, width=8, correlated=True), lambda: glas.Logistic(), 1e-6),
+    "svm": (data_gen.Classify(rows=30_000, width=8, correlated=True), lambda: glas.SVM(), 2e-4),
+    "shared-model sgd": (
+        data_gen.Classify(rows=30_000, width=8, correlated=True),
+        lambda: glas.Logistic(method="sgd", parallel="no_lock", max_iterations=4),
+        0.01,
+    ),
+    "factorization": (
+        data_gen.Ratings(rows=6000, users=60, items=40),
+        lambda: glas.Factorization(rank=2, l2=1.0, method="bgd", max_iterations=5, approximate=False),
+        1e-4,
+    ),
+    "crf": (
+        data_gen.Sequences(rows=150),
+        lambda: glas.CRF(method="bgd", max_iterations=5, approximate=False),
+        1e-4,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_models_over_partitions_agree_with_the_local_engine(machines, cluster, name):
+    dataset, trainer, tolerance = MODELS[name]
+    partitions, whole = machines.split(dataset.in_memory(), name)
+    local = glade.run(trainer(), whole).value
+    assert cluster.run(trainer(), partitions).value.objective == pytest.approx(local.objective, rel=tolerance)
 
 
 def test_partitions_must_agree_and_be_present(machines, cluster):
