@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def cache_folder(name: str) -> Path:
         (section / _MARK).touch()
     status = section.stat()
     if status.st_uid != os.geteuid():
-        raise PermissionError(f"the cache folder {section} belongs to another user; set GLADE_CACHE")
+        raise PermissionError(f"the cache folder {section} belongs to another user")
     if status.st_mode & 0o077:
         section.chmod(0o700)
     return section
@@ -65,19 +66,21 @@ def clear_cache() -> list[CacheEntry]:
 
 
 def trim_cache() -> None:
-    """Remove the least recently used entries until the cache is within GLADE_CACHE_LIMIT_GB."""
+    """Remove the least recently used entries until each section is within GLADE_CACHE_LIMIT_GB."""
     try:
         limit = float(os.environ.get("GLADE_CACHE_LIMIT_GB") or _DEFAULT_LIMIT_GB) * 1e9
     except ValueError:
         raise InputError("GLADE_CACHE_LIMIT_GB must be a number") from None
     entries = list_cache()
-    excess = sum(entry.nbytes for entry in entries) - limit
+    sizes: Counter[str] = Counter()
+    for entry in entries:
+        sizes[entry.section] += entry.nbytes
     for entry in entries:
         # Only a table shows by a lock that it is in use. Anything else that is recent may be.
         is_idle = entry.section == "tables" or time.time() - entry.last_used > _GRACE_SECONDS
         is_debris = entry.section == "tables" and entry.source is None  # of a conversion that did not finish
-        if (is_debris or (excess > 0 and is_idle)) and remove_unless_in_use(entry.path):
-            excess -= entry.nbytes
+        if (is_debris or (sizes[entry.section] > limit and is_idle)) and remove_unless_in_use(entry.path):
+            sizes[entry.section] -= entry.nbytes
 
 
 def remove_unless_in_use(path: Path) -> bool:

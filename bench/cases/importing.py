@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import data_gen
 import glade
 from bench import Bench, Contender, case
+from bench.commands import write_sparse_lines
 from bench.machine import PeakMemory
+from glade.cli.export import write_table_file
 
 ROWS_PER_PIECE = 100_000
 
@@ -21,10 +22,10 @@ ROWS_PER_PIECE = 100_000
 @case
 def import_libsvm(bench: Bench) -> None:
     """LIBSVM text to a shuffled table, against Vowpal Wabbit only reading the same rows."""
-    rows = bench.size(full=1_000_000, quick=20_000)
-    libsvm, vw_text = bench.folder / "rows.libsvm", bench.folder / "rows.vw"
-    write_sparse_text(rows, libsvm, " ")
-    write_sparse_text(rows, vw_text, " | ")
+    # The values have seven decimals, which float32 cannot hold, so the table is float64.
+    rows = data_gen.Sparse(rows=bench.size(full=1_000_000, quick=20_000))
+    libsvm = write_sparse_lines(rows.batches(), bench.folder / "rows.libsvm")
+    vw_text = write_sparse_lines(rows.batches(), bench.folder / "rows.vw", " | ")
 
     def vowpal_wabbit() -> int:
         from vowpalwabbit import Workspace
@@ -37,6 +38,9 @@ def import_libsvm(bench: Bench) -> None:
     bench.compare(
         f"generated, {libsvm.stat().st_size / 1e6:,.0f} MB",
         {"glade": importer(bench, libsvm), "vowpal wabbit": Contender(vowpal_wabbit, "vowpalwabbit")},
+        score=float,
+        accept=float(rows.rows).__eq__,
+        score_name="rows",
         target=2,
     )
 
@@ -59,7 +63,7 @@ def import_scaling(bench: Bench) -> None:
     source, seconds, memory = bench.folder / "rows.csv", [], []
     smaller = bench.size(full=2_000_000, quick=20_000)
     for rows in (smaller, 10 * smaller):
-        write_file(mixed_rows(rows), source)
+        write_table_file(mixed_rows(rows), source)
         contender: Any = importer(bench, source)
         times = []
         with PeakMemory() as peak:
@@ -112,7 +116,7 @@ def compare_with_duckdb(bench: Bench, kind: str) -> None:
         ("numbers, dates and text", mixed_rows, bench.size(full=8_000_000, quick=100_000)),
     )
     for title, pieces, rows in shapes:
-        write_file(pieces(rows), source)
+        write_table_file(pieces(rows), source)
         bench.compare(
             f"generated, {title}, {source.stat().st_size / 1e6:,.0f} MB",
             {"glade": importer(bench, source), "duckdb": load},
@@ -149,28 +153,3 @@ def mixed_rows(rows: int) -> Iterator[Any]:
                 "clicked": random.integers(0, 2, count),
             }
         )
-
-
-def write_file(pieces: Iterator[Any], path: Path) -> None:
-    from pyarrow.csv import CSVWriter
-    from pyarrow.parquet import ParquetWriter
-
-    first = next(pieces)
-    with (CSVWriter if path.suffix == ".csv" else ParquetWriter)(path, first.schema) as writer:
-        writer.write_table(first)
-        for piece in pieces:
-            writer.write_table(piece)
-
-
-def write_sparse_text(rows: int, path: Path, after_label: str) -> None:
-    """Values have seven decimals, which float32 cannot hold, so the table is float64."""
-    with path.open("wb") as file:
-        for batch in data_gen.Sparse(rows=rows).batches():
-            matrix = batch["features"]
-            indices, values = pa.array(matrix.indices + 1), pa.array(matrix.data.astype(float).round(7))
-            pairs = pc.binary_join_element_wise(indices.cast("string"), values.cast("string"), ":")
-            features = pc.binary_join(pa.ListArray.from_arrays(matrix.indptr, pairs), " ")
-            lines = pc.binary_join_element_wise(
-                pa.array(batch["label"]).cast("string"), features, after_label
-            )
-            file.write(("\n".join(lines.to_pylist()) + "\n").encode())

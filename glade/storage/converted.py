@@ -26,7 +26,10 @@ _READERS_VERSION = 1
 def converted_table(files: list[Path], options: ReadOptions, convert: Callable[[Path], Table]) -> Table:
     """The cached table of `files`, made by `convert` if there is none. It stays cached while it is alive."""
     source, state = _digest([str(file.resolve()) for file in files], options), _state(files)
-    entry = cache_folder("tables") / f"{source}-{state}"
+    try:
+        entry = cache_folder("tables") / f"{source}-{state}"
+    except OSError as error:
+        raise InputError(f"the cache cannot be written ({error}); point GLADE_CACHE elsewhere") from None
     with contextlib.ExitStack() as in_use:
         _hold(entry, in_use)
         # The first process to come converts, and the others wait for its table.

@@ -58,7 +58,7 @@ class Dictionary(Sequence[str]):
         code = range(len(self))[code]
         return self.utf8[self.offsets[code] : self.offsets[code + 1]].tobytes().decode()
 
-    def index(self, value: Any, *bounds: Any) -> int:  # type: ignore[override]
+    def index(self, value: Any, *bounds: Any) -> int:
         return self._strings.index(value, *bounds)
 
     def __eq__(self, other: object) -> bool:

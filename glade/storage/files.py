@@ -1,7 +1,6 @@
 """An array in a file of its own: appended with ordinary writes, read through a mapping."""
 
 import contextlib
-import mmap
 import resource
 from pathlib import Path
 from typing import Any
@@ -61,9 +60,8 @@ class ArrayFile:
 def map_array(path: Path, dtype: Any, shape: tuple[int, ...], *, writable: bool = False) -> np.ndarray:
     if 0 in shape:
         return np.frombuffer(bytearray() if writable else b"", dtype).reshape(shape)
-    with path.open("r+b" if writable else "rb") as file:
-        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ)
-    return np.ndarray(shape, dtype, mapping)
+    # As a plain array, because numba is slow to recognise a subclass.
+    return np.memmap(path, dtype, "r+" if writable else "r", shape=shape).view(np.ndarray)
 
 
 def allow_open_files(count: int) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from ..errors import InputError, unknown_name
-from .columns import Column, DenseColumn, ScalarColumn, SparseColumn
+from .columns import Column, DenseColumn, ScalarColumn, SparseColumn, row_slices
 from .manifest import is_table
 from .memory import table_in_memory
 from .options import ReadOptions
@@ -142,7 +142,6 @@ def _in_source_order(table: Table) -> Iterator[Table]:
     if table.source_rows is None or not table.rows:
         yield table
         return
-    from .columns import row_slices
     from .shuffle import pick
 
     places = np.empty(table.rows, np.int64)

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..authoring.jit import jit, read_only
 from ..authoring.views import prefetch
-from ..errors import InputError
+from ..errors import GladeError, InputError
+from ..machine import free_memory
 from .columns import SparseColumn
 from .stats import VectorStats
 from .threads import even_slices, map_all
 
-_WIDEST_IN_FULL = 1 << 22
+_NARROW, _WIDEST_IN_FULL = 1 << 16, 1 << 22
 _ENTRIES_PER_STEP = 1 << 20
 _AHEAD = 32
 # A feature's running sums lie side by side, so that an entry touches one place in memory.
@@ -22,10 +23,16 @@ _COUNT, _ORIGIN, _FIRST, _SECOND, _LOW, _HIGH = range(6)
 def measure_sparse(column: SparseColumn) -> VectorStats:
     indices, values = column.indices, column.values
     steps = even_slices(len(indices), len(indices) // _ENTRIES_PER_STEP + 1)
-    used, slots_of = (None, None) if column.width <= _WIDEST_IN_FULL else _features_in_use(column, steps)
+    in_full = column.width <= min(max(4 * len(indices), _NARROW), _WIDEST_IN_FULL)
+    used, slots_of = (None, None) if in_full else _features_in_use(column, steps)
     slots = column.width if used is None else len(used)
     # A second set of sums pays only where each feature has many entries.
     shares = 2 if len(indices) > max(8 * slots, _ENTRIES_PER_STEP) and slots <= _WIDEST_IN_FULL else 1
+    if slots > _WIDEST_IN_FULL and (needed := 8 * (6 + 5) * slots) > free_memory():
+        raise GladeError(
+            f"the statistics of the {slots:,} features of column {column.name!r} need {needed / 1e9:.1f} GB "
+            f"of memory, but {free_memory() / 1e9:.1f} GB is free"
+        )
     sums = np.zeros((shares, slots, 6))
 
     def add_share(share: int) -> list[np.ndarray]:

@@ -30,7 +30,8 @@ def as_pandas(rows):
 @pytest.mark.parametrize("frame", [dict, pa.table, pl.DataFrame, as_pandas])
 def test_frames_keep_their_values_in_memory_and_on_disk(frame, contents, tmp_path):
     table = glade.as_table(frame(ROWS))
-    assert [c.type for c in table.columns.values()] == ["int", "float", "text", "bool", "date", "timestamp", "sequence"]
+    types = [column.type for column in table.columns.values()]
+    assert types == ["int", "float", "text", "bool", "date", "timestamp", "sequence"]
     assert contents(table) == contents(pickle.loads(pickle.dumps(table))) == ROWS
     stored = glade.import_table(frame(ROWS), tmp_path / "table")
     assert contents(stored) == ROWS

@@ -32,6 +32,8 @@ EUROPEAN = TEXT.replace(",", ";").replace(".", ",")
         TEXT.replace("1234.5", '"1,234.5"'),
         "Sales, by city\n\n" + TEXT,
         "Sales,,\nExported 2024-01-01,,\n,,\n" + TEXT,
+        "Place,,Stock\n" + TEXT,
+        TEXT.replace(",,", ",#DIV/0!,"),
         "# made by a script\n" + TEXT,
         EUROPEAN,
         EUROPEAN.replace("1234", "1.234"),

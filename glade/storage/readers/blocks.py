@@ -29,7 +29,7 @@ class Block:
 
     def most_lines(self) -> int:
         pieces = np.array_split(self.text[: self.size], self.size // _FIRST_BLOCK_BYTES + 1)
-        return sum(np.count_nonzero(piece - np.uint8(NEWLINE) <= RETURN - NEWLINE) for piece in pieces)
+        return sum(int(np.count_nonzero(piece - np.uint8(NEWLINE) <= RETURN - NEWLINE)) for piece in pieces)
 
     def place(self, at: int) -> str:
         """Names the line of a byte. Lines are counted only here, so that reading need not count them."""

@@ -4,6 +4,7 @@ Types are taken from the first block and checked on the rest. When one has to wi
 are only surveyed, and the files are then read again.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -48,7 +49,7 @@ class CsvReader(Reader):
             self._states[name] = ColumnState(
                 name, start + readings[fixed.get(name)], tuple(options.missing or ())
             )
-        self._empty_rows = 0
+        self._empty_rows, self._last_label = 0, ""
 
     def batches(self) -> Iterator[Table]:
         self._empty_rows, widened = 0, []
@@ -59,6 +60,8 @@ class CsvReader(Reader):
                     widened.append(state.name)
                 self._states[state.name] = known.joined(state)
             self._empty_rows += empty_rows
+            if len(first := next(iter(columns.values()))):
+                self._last_label = str(first.slice(slice(len(first) - 1, len(first))).to_arrow()[0])
             if not widened:
                 yield self._table(columns)
         if widened:
@@ -82,7 +85,8 @@ class CsvReader(Reader):
         self, block: Block, states: dict[str, ColumnState]
     ) -> tuple[dict[str, Any], list[ColumnState], int]:
         """The block's columns, the states that it changed, and its rows of delimiters alone."""
-        dialect, columns, changed = self._dialects[block.file], {}, []
+        columns: dict[str, Any] = {}
+        dialect, changed = self._dialects[block.file], []
         attempts = [states[name].attempt if name in states else SKIP for name in dialect.names]
         while any(attempt != SKIP for attempt in attempts):
             cells = split_cells(block, dialect, attempts)
@@ -135,6 +139,10 @@ class CsvReader(Reader):
         for name in sorted(self._unnamed):
             if self._states[name].current:
                 notes.append(f"{self.files[0]}: a column has no name in the header, and is called {name!r}")
+        if re.fullmatch(r"(grand )?totals?:?", self._last_label, re.IGNORECASE):
+            notes.append(
+                f"{self.files[-1]}: the last row, {self._last_label!r}, is read as data like the rest"
+            )
         if self._empty_rows:
             notes.append(f"skipped {self._empty_rows:,} row(s) in which every field is empty")
         return notes

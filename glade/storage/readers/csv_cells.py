@@ -12,7 +12,7 @@ from ..columns import offsets_from_lengths
 from ..limits import MAX_CSV_LINE_BYTES
 from .blocks import NEWLINE, RETURN, SPACE, TAB, Block, last_line_end, too_long
 from .csv_dialect import Dialect
-from .numbers import EXACT, MOST_DIGITS, byte_at, find_byte, read_digits, read_number
+from .numbers import EXACT, MOST_DIGITS, byte_at, find_byte, i64, read_digits, read_number, u64
 
 # What to try on a column's cells. Any other value is the decimal mark of floats.
 SKIP, KEEP_TEXT, WHOLE = range(3)
@@ -106,11 +106,11 @@ def _closing_quote(text: Any, at: int, size: int, escape: int) -> int:
 
 @jit(_nrt=False)
 def _last_row_end(text: Any, size: int, delimiter: int, escape: int) -> int:
-    at = np.int64(0)
-    outside = np.int64(0)  # where the latest stretch outside quotes began
-    row_end = np.int64(0)
+    at = i64(0)
+    outside = i64(0)  # where the latest stretch outside quotes began
+    row_end = i64(0)
     while True:
-        at = find_byte(text, at, size, np.int64(_QUOTE))
+        at = find_byte(text, at, size, i64(_QUOTE))
         if at >= size:
             return size
         before = at - 1
@@ -140,7 +140,7 @@ def _split(
     text_counts: Any,
 ) -> tuple[int, int, int, int, int]:
     """Returns the rows, the skipped rows of delimiters alone, and any fault with its position and column."""
-    at = row = empty_rows = np.int64(0)
+    at = row = empty_rows = i64(0)
     width = len(tries)
     while at < size:
         row_start, delimited = at, False
@@ -150,10 +150,10 @@ def _split(
         if _ends_line(byte_at(text, at)):
             at, empty_rows = at + 1, empty_rows + delimited
             continue
-        at, column, more = row_start, np.int64(0), True
+        at, column, more = row_start, i64(0), True
         while more:
-            attempt = tries[np.uint64(column)] if column < width else SKIP
-            slot = np.uint64(column), np.uint64(row)
+            attempt = tries[u64(column)] if column < width else SKIP
+            slot = u64(column), u64(row)
             while _is_blank(byte_at(text, at), delimiter):
                 at += 1
             quoted = byte_at(text, at) == _QUOTE
@@ -164,8 +164,8 @@ def _split(
                 is_number = found == EXACT
             elif attempt == WHOLE:
                 first = start + (byte_at(text, start) == _MINUS)
-                number, end = read_digits(text, first, np.uint64(0))
-                slots[slot] = np.int64(number) if first == start else -np.int64(number)
+                number, end = read_digits(text, first, u64(0))
+                slots[slot] = i64(number) if first == start else -i64(number)
                 padded = (byte_at(text, first) == _ZERO) & (end - first > 1)
                 is_number = 0 < end - first < MOST_DIGITS and not padded
             if not quoted and is_number and byte_at(text, end) == delimiter and attempt != delimiter:
@@ -191,7 +191,7 @@ def _split(
             elif attempt != SKIP and not (is_number and stop == end):
                 slots[slot] = start << 32 | (stop - start) | quoted * _QUOTED
                 is_text[slot] = True
-                text_counts[np.uint64(column)] += 1
+                text_counts[u64(column)] += 1
             more = byte_at(text, at) == delimiter
             at, column = at + 1, column + 1
         if at - row_start > MAX_CSV_LINE_BYTES + 1:
@@ -199,12 +199,12 @@ def _split(
         if column != width:
             return row, empty_rows, _WRONG_WIDTH, row_start, column
         row += 1
-    return row, empty_rows, _NO_FAULT, at, np.int64(0)
+    return row, empty_rows, _NO_FAULT, at, i64(0)
 
 
 @jit(_nrt=False)
 def _copy_text(text: Any, spans: Any, escape: int, offsets: Any, utf8: Any) -> None:
-    written = np.int64(0)
+    written = i64(0)
     for cell in range(len(spans)):
         at = spans[cell] >> 32
         stop = at + (spans[cell] & _LENGTH)
@@ -212,6 +212,6 @@ def _copy_text(text: Any, spans: Any, escape: int, offsets: Any, utf8: Any) -> N
         while at < stop:
             if byte_at(text, at) == dropped and (text[at + 1] == _QUOTE or text[at + 1] == escape):
                 at += 1
-            utf8[np.uint64(written)] = byte_at(text, at)
+            utf8[u64(written)] = byte_at(text, at)
             at, written = at + 1, written + 1
         offsets[cell + 1] = written

@@ -147,7 +147,7 @@ class _Texts:
             raise InputError(f"{self.quote(cell)} repeats the header among the rows; remove that line")
         is_number = pc.match_substring_regex(strings, r"^[-+$€£(]*[\d.][-+\d.,/:eE ]*[%€)]?$")
         numbers = is_number.to_numpy(zero_copy_only=False)[codes[codes >= 0]]
-        if not len(numbers) or numbers.mean() < 0.9:
+        if not len(numbers) or numbers.mean() <= 0.5:
             return None
         reading = max((r for r in self._state.readings if r.type != "text"), key=self._fitting)
         if self._fitting(reading) == len(strings):

@@ -20,7 +20,7 @@ from .duck import duckdb_cursor
 # In any column but a text one.
 MISSING_SPELLINGS = frozenset(
     ("", "?", "-", ".", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NaT", "\\N")
-) | {"null", "NULL", "Null", "None", "none"}
+) | {"null", "NULL", "Null", "None", "none", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1 << 18
@@ -164,6 +164,13 @@ def _names_numbers(top: _Row, body: list[_Row]) -> bool:
     return False
 
 
+def _groups_columns(rows: list[_Row]) -> bool:
+    """Whether the first row only has headings over groups of columns, with the real header below it."""
+    if len(rows) < 3 or not rows[0].cells[0] or all(rows[0].cells[:-1]) or not all(rows[1].cells):
+        return False
+    return not (rows[0].has_numbers or rows[1].has_numbers) and _names_numbers(rows[1], rows[2:])
+
+
 def _count_titles(rows: list[_Row], header: bool | None) -> int:
     """The rows above the table. None where they might be data: the parser then names the odd line."""
     width, _ = _usual_width(rows)
@@ -174,6 +181,7 @@ def _count_titles(rows: list[_Row], header: bool | None) -> int:
     # Spreadsheets pad a title to the table's width.
     full = (n for n, row in enumerate(rows) if len(row.cells) == width and not is_lone(row))
     count = next(full, 0)
+    count += _groups_columns(rows[count:])
     titles, top, body = rows[:count], rows[count], rows[count + 1 :]
     if header is False or not titles or not body or not _is_header(top, body):
         return sum(1 for _ in itertools.takewhile(lambda row: row.cells[0].startswith("#"), titles))

@@ -18,7 +18,7 @@ from ..table import Table
 from ..threads import map_ahead
 from .base import Reader, Reread
 from .blocks import NEWLINE, RETURN, SPACE, TAB, Block, read_blocks
-from .numbers import HARD, MOST_DIGITS, NOT_A_NUMBER, byte_at, read_digits, read_number
+from .numbers import HARD, MOST_DIGITS, NOT_A_NUMBER, byte_at, i64, read_digits, read_number, u64
 
 _BLOCK_BYTES = 1 << 23
 _HASH, _COLON, _POINT, _Q, _I, _D = b"#:.qid"
@@ -168,13 +168,13 @@ def _parse_lines(
 
     `hard` lists the numbers left to Python: their entry (for a label, its row's complement) and position.
     """
-    at = row = entry = hard_count = np.int64(0)
+    at = row = entry = hard_count = i64(0)
     in_order = True
     while at < size:
         at = _skip_blanks(text, at)
         if not _ends_row(byte_at(text, at)):
             starts[row] = at
-            labels[row], end, found = read_number(text, at, np.int64(_POINT))
+            labels[row], end, found = read_number(text, at, i64(_POINT))
             if byte_at(text, end) == _COLON and not needs_labels:
                 labels[row], end = np.nan, at
             elif found == NOT_A_NUMBER or not _ends_token(byte_at(text, end)):
@@ -189,20 +189,20 @@ def _parse_lines(
                 at = _skip_blanks(text, at)
             previous = -1
             while not _ends_row(byte_at(text, at)):
-                index, colon = read_digits(text, at, np.uint64(0))
+                index, colon = read_digits(text, at, u64(0))
                 if colon == at or byte_at(text, colon) != _COLON:
                     return row, hard_count, in_order, _BAD_PAIR, at
-                if index > np.uint64(MAX_FEATURE_INDEX) or colon - at > MOST_DIGITS:
+                if index > u64(MAX_FEATURE_INDEX) or colon - at > MOST_DIGITS:
                     return row, hard_count, in_order, _HUGE_INDEX, at
-                value, end, found = read_number(text, colon + 1, np.int64(_POINT))
+                value, end, found = read_number(text, colon + 1, i64(_POINT))
                 if found == NOT_A_NUMBER or not _ends_token(byte_at(text, end)):
                     return row, hard_count, in_order, _BAD_VALUE, colon + 1
                 if found == HARD:
                     hard[hard_count, 0], hard[hard_count, 1] = entry, colon + 1
                     hard_count += 1
-                indices[np.uint64(entry)], values[np.uint64(entry)] = index, value
-                in_order &= np.int64(index) > previous
-                previous = np.int64(index)
+                indices[u64(entry)], values[u64(entry)] = index, value
+                in_order &= i64(index) > previous
+                previous = i64(index)
                 entry += 1
                 at = _skip_blanks(text, end)
             row += 1

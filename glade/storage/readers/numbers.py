@@ -23,7 +23,8 @@ _WHOLE_POWERS = np.array([10**power for power in range(9)], np.uint64)
 _FLOAT_POWERS = np.array([float(10**power) for power in range(23)])
 _SIGNS = np.where(np.arange(256) == _MINUS, -1.0, 1.0)  # a branch on the sign would be mispredicted
 _WIDEST_EXPONENT = 280  # which keeps clear of overflow and of subnormal numbers
-u64 = np.uint64
+i64: Any = np.int64
+u64: Any = np.uint64
 
 
 def _truncated_power(power: int) -> tuple[int, int, int]:
@@ -70,7 +71,7 @@ def find_byte(text: Any, at: int, size: int, byte: int) -> int:
         word = _eight_bytes(text, at) ^ (ones * u64(byte))
         zeros = (word - ones) & ~word & (ones << u64(7))
         if zeros:
-            return at + (np.int64(trailing_zeros(zeros)) >> 3)
+            return at + (i64(trailing_zeros(zeros)) >> 3)
         at += 8
     return at
 
@@ -81,7 +82,7 @@ def read_digits(text: Any, at: int, value: Any) -> tuple[Any, int]:
     while True:
         word = _eight_bytes(text, at) ^ u64(0x3030303030303030)
         others = (word | (word + u64(0x7676767676767676))) & u64(0x8080808080808080)
-        count = np.int64(trailing_zeros(others)) >> 3
+        count = i64(trailing_zeros(others)) >> 3
         half_shift = u64(32 - 4 * count)  # in two steps, as a shift by 64 is undefined
         word = word << half_shift << half_shift
         word = (word * u64(10) + (word >> u64(8))) & u64(0x00FF00FF00FF00FF)
@@ -114,7 +115,7 @@ def read_number(text: Any, at: int, point: int) -> tuple[float, int, int]:
         power, at = read_digits(text, first, u64(0))
         if not 0 < at - first < 5:
             return 0.0, at, NOT_A_NUMBER if at == first else HARD
-        exponent += -np.int64(power) if exponent_sign == _MINUS else np.int64(power)
+        exponent += -i64(power) if exponent_sign == _MINUS else i64(power)
     while digits > MOST_DIGITS and (byte_at(text, start) == _ZERO or byte_at(text, start) == point):
         digits -= byte_at(text, start) == _ZERO
         start += 1
@@ -122,7 +123,7 @@ def read_number(text: Any, at: int, point: int) -> tuple[float, int, int]:
         return 0.0, at, HARD
     if mantissa <= u64(2**53) and -22 <= exponent <= 0:
         # Both operands are exact, so the one rounding is the right one.
-        return np.int64(mantissa) / _FLOAT_POWERS[u64(-exponent)] * _SIGNS[u64(sign)], at, EXACT
+        return i64(mantissa) / _FLOAT_POWERS[u64(-exponent)] * _SIGNS[u64(sign)], at, EXACT
     value = _scale_widely(mantissa, exponent)
     return value * _SIGNS[u64(sign)], at, EXACT if value >= 0 else HARD
 

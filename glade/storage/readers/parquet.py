@@ -35,7 +35,7 @@ class ParquetReader(Reader):
                 stored = sum(
                     parquet.metadata.row_group(n).total_byte_size for n in range(parquet.num_row_groups)
                 )
-                row_bytes = max(8 * len(schema), stored // max(parquet.metadata.num_rows, 1), 16)
+                row_bytes = max(8 * len(schema), stored // max(parquet.metadata.num_rows, 1), 128)
                 batches = parquet.iter_batches(_BATCH_BYTES // row_bytes + 1, columns=schema.names)
                 yield from map_ahead(as_table, batches)
 
