@@ -32,12 +32,6 @@ class Attributes(ABC):
     has_values = False  # other than 1
     learns_transitions = True
 
-    def columns_in(self, table: glade.Table) -> list[str]:
-        """What `columns` are called in another table."""
-        # The CoNLL reader calls a file's last field `label`, even where the file has no labels.
-        unlabelled = [*self.columns[:-1], "label"]
-        return unlabelled if list(table.columns) == unlabelled else self.columns
-
     @abstractmethod
     def bound_to(self, table: glade.Table) -> Attributes: ...
 
@@ -93,21 +87,18 @@ class TemplateAttributes(Attributes):
 
     def bound_to(self, table: glade.Table) -> TemplateAttributes:
         bound = TemplateAttributes(self.template, self.vocabularies)
-        bound.columns = self.columns_in(table)
-        source = dict(zip(self.template.columns, bound.columns, strict=True))
         words_of(table, bound.columns[0])
         for field, vocabulary in zip(self.template.fields, self.vocabularies, strict=True):
-            bound.recodings.append(recoding(map(field.of, words_of(table, source[field.column])), vocabulary))
+            bound.recodings.append(recoding(map(field.of, words_of(table, field.column)), vocabulary))
         return bound
 
     def read(self, table: glade.Table, ranges: np.ndarray) -> Sentences:
         first = table[self.columns[0]].take(ranges)
-        source = dict(zip(self.template.columns, self.columns, strict=True))
         taken = {first.name: first}
         tokens, lines = len(first.items), len(self.template.lines)
         codes = np.empty((len(self.recodings), tokens), np.int32)
         for row, field, recode in zip(codes, self.template.fields, self.recodings, strict=True):
-            name = source[field.column]
+            name = field.column
             if name not in taken:
                 taken[name] = aligned_with(first.offsets, table, name, ranges)
             recode.take(taken[name].items.values, out=row, mode="wrap")

@@ -34,7 +34,7 @@ class CRFModel(glade.Model):
         """The labels of each sentence."""
         table = self.read(data, **data_options)
         labels = self.predict(table)["prediction"].to_pylist()
-        lengths = np.diff(table[self.chain.attributes.bound_to(table).columns[0]].offsets)
+        lengths = np.diff(table[self.chain.attributes.columns[0]].offsets)
         if table.source_rows is not None:
             lengths = lengths[np.argsort(table.source_rows)]
         return [
@@ -66,14 +66,10 @@ class CRFModel(glade.Model):
         return predict
 
     def outputs_per_row(self, chunk: glade.Chunk) -> np.ndarray:
-        return np.diff(chunk.column(self.chain.attributes.columns_in(chunk.table)[0]).offsets)
+        return np.diff(chunk.column(self.chain.attributes.columns[0]).offsets)
 
     def metrics(self, table: glade.Table) -> dict[str, Any]:
         chain = self.chain.bound_to(table)
-        if self.label in chain.attributes.columns:
-            raise glade.InputError(
-                f"the data has no labels after its token columns, {chain.attributes.columns}"
-            )
         # A rare label that training never saw is one that the model gets wrong.
         present = words_of(table, self.label)
         unseen = sorted(set(present) - set(self.labels))

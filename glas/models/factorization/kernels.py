@@ -14,14 +14,15 @@ from glas import simd
 from glas.models.key_index import mix
 from glas.models.spin_lock import acquire, release
 
-RATE, DECAY, BIAS_RATE, BIAS_DECAY = range(4)  # the columns of `pace`
+# `pace` has these four for each node. A step multiplies by keep, and adds pull times the negative gradient.
+_KEEP, _PULL, _BIAS_KEEP, _BIAS_PULL = range(4)
 _LINE = 16  # float32 values in a cache line
-_AHEAD = 8  # ratings between a prefetch and its use
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_AHEAD = 16  # ratings between a prefetch and its use
+_ZERO = np.float32(0)
 
 
 class Ratings(NamedTuple):
-    users: np.ndarray  # int32 nodes
+    users: np.ndarray  # uint32 nodes
     items: np.ndarray
     values: np.ndarray  # float32, standardised
 
@@ -44,7 +45,7 @@ def parts(weights: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 @glade.jit(inline=True)
 def offset(node: Any, width: int) -> Any:
-    """Where a node's factors start. Nodes are int32, and this is not."""
+    """Where a node's factors start. A node fits in 32 bits, and this may not."""
     return np.int64(node) * width
 
 
@@ -80,43 +81,33 @@ def kernels(width: int) -> Kernels:
             errors[row] = residual(weights, biases, ratings, row)
 
     @glade.jit(fastmath=True, inline=True)
-    def nudge(weights: Any, biases: int, user: Any, item: Any, error: Any, pace: Any, step: Any) -> None:
-        """One rating's step. The penalty is taken implicitly, so that no size of it can overshoot."""
-        user_rate, item_rate = step * pace[user, RATE], step * pace[item, RATE]
-        user_keep, item_keep = (
-            _ONE / (_ONE + step * pace[user, DECAY]),
-            _ONE / (_ONE + step * pace[item, DECAY]),
-        )
-        user_pull, item_pull = user_keep * user_rate * error, item_keep * item_rate * error
+    def nudge(weights: Any, biases: int, user: Any, item: Any, error: Any, pace: Any) -> None:
+        user_keep, user_pull = pace[4 * user + _KEEP], pace[4 * user + _PULL] * error
+        item_keep, item_pull = pace[4 * item + _KEEP], pace[4 * item + _PULL] * error
         for k in range(0, width, 8):
             left = simd.load(weights, offset(user, width) + k, 8)
             right = simd.load(weights, offset(item, width) + k, 8)
             simd.store(weights, offset(user, width) + k, simd.fma(right, user_pull, left * user_keep))
             simd.store(weights, offset(item, width) + k, simd.fma(left, item_pull, right * item_keep))
-        nudge_bias(weights, biases, user, error, pace, step)
-        nudge_bias(weights, biases, item, error, pace, step)
-
-    @glade.jit(fastmath=True, inline=True)
-    def nudge_bias(weights: Any, biases: int, node: Any, error: Any, pace: Any, step: Any) -> None:
-        place = np.uint64(biases) + node
-        weights[place] = (weights[place] + step * pace[node, BIAS_RATE] * error) / (
-            _ONE + step * pace[node, BIAS_DECAY]
-        )
+        for node in (user, item):
+            place = np.uint64(biases + node)
+            weights[place] = (
+                weights[place] * pace[4 * node + _BIAS_KEEP] + error * pace[4 * node + _BIAS_PULL]
+            )
 
     @glade.jit(fastmath=True, _nrt=False)
-    def descend(weights: Any, ratings: Any, errors: Any, pace: Any, step: Any, batch: int, lock: Any) -> None:
+    def descend(weights: Any, ratings: Any, errors: Any, pace: Any, batch: int, lock: Any) -> None:
         """SGD. All the errors of a batch are found before any of its steps is taken."""
         biases, rows = len(weights) // (width + 1) * width, np.uint64(len(errors))
         for first in range(np.uint64(0), rows, np.uint64(batch)):
             members = range(first, min(first + np.uint64(batch), rows))
             for row in members:
                 errors[row] = residual(weights, biases, ratings, row)
-                simd.prefetch(pace, (ratings.users[row], 0))
-                simd.prefetch(pace, (ratings.items[row], 0))
+                simd.prefetch(pace, offset(ratings.users[row], 4))
+                simd.prefetch(pace, offset(ratings.items[row], 4))
             acquire(lock)
             for row in members:
-                user, item = np.uint64(ratings.users[row]), np.uint64(ratings.items[row])
-                nudge(weights, biases, user, item, errors[row], pace, step)
+                nudge(weights, biases, ratings.users[row], ratings.items[row], errors[row], pace)
             release(lock)
 
     @glade.jit(fastmath=True, _nrt=False)
@@ -137,14 +128,17 @@ def kernels(width: int) -> Kernels:
 
 
 @glade.jit(_nrt=False)
-def keep_side(ratings: Any, one_in: int, held_out: bool, salt: int) -> int:
-    """Moves the held-out ratings, or the others, to the front, and counts them.
+def hold_out(ratings: Any, one_in: int, salt: int) -> int:
+    """Moves about one rating in `one_in` to the front, and counts them.
 
     The user and item alone decide a rating's side, so it is the same on every worker and in every pass.
     """
-    kept, limit = np.uint64(0), np.uint64((1 << 40) // one_in)
-    for row in range(np.uint64(len(ratings.users))):
-        user, item = ratings.users[row], ratings.items[row]
-        ratings.users[kept], ratings.items[kept], ratings.values[kept] = user, item, ratings.values[row]
-        kept += np.uint64((mix(((np.int64(user) << 32) + item) ^ salt) < limit) == held_out)
-    return np.int64(kept)
+    users, items, values = ratings
+    held, limit = 0, np.uint64((1 << 40) // one_in)
+    for row in range(np.uint64(len(users))):
+        if mix(((np.int64(users[row]) << 32) + items[row]) ^ salt) < limit:
+            users[held], users[row] = users[row], users[held]
+            items[held], items[row] = items[row], items[held]
+            values[held], values[row] = values[row], values[held]
+            held += 1
+    return held

@@ -136,5 +136,7 @@ class FactorizationModel(glade.Model):
             np.where(items < 0, self.unknown, items + len(self.users)),
         )
         zeros, errors = np.zeros((2, len(users)), np.float32)
-        kernels(self.width).residuals(glade.read_only(self.weights), Ratings(*nodes, zeros), errors)
+        kernels(self.width).residuals(
+            glade.read_only(self.weights), Ratings(*np.array(nodes, np.uint32), zeros), errors
+        )
         return self.rating_from(-errors)

@@ -18,6 +18,7 @@ from glas.models.swept import SweptObjective, sum_of_squares
 
 BIAS_WEIGHT = 4.0  # over the ratings' standard deviation: what a squared bias counts for in the penalty
 _BIAS_RATE = 0.3  # of the factors' step
+_PACES_KEPT = 8
 
 
 class RatingObjective(SweptObjective[Ratings]):
@@ -31,15 +32,11 @@ class RatingObjective(SweptObjective[Ratings]):
         self.width = padded_width(rank)
         self.size, self.row_cost = len(counts) * (self.width + 1), 40.0 + 2 * self.width
         self.factor_l2, self.bias_l2 = l2 * spread * np.sqrt(counts), l2 * spread * BIAS_WEIGHT
-        # A node with few ratings has few chances to move, so it takes longer steps. Each pays its share of l2.
-        rates = (np.maximum(counts, 20) / 100) ** -0.35
-        shares = rates / (counts * spread**2)
-        pace = [rates, shares * self.factor_l2, _BIAS_RATE * rates, _BIAS_RATE * shares * self.bias_l2]
-        self.pace = np.stack(pace, axis=1).astype(np.float32)
+        self._paces: dict[float, np.ndarray] = {}
 
     @cached_property
     def penalty(self) -> Penalty:  # type: ignore[override]
-        return Penalty(l2=self._flat(self.factor_l2, np.full(len(self.pace), self.bias_l2)))
+        return Penalty(l2=self._flat(self.factor_l2, np.full(len(self.factor_l2), self.bias_l2)))
 
     def penalty_of(self, weights: np.ndarray) -> float:
         factors, biases = parts(weights, self.width)
@@ -75,9 +72,22 @@ class RatingObjective(SweptObjective[Ratings]):
         return self.census.spread**2 / 2 * sum_of_squares(errors)
 
     def move(self, piece: Ratings, weights: np.ndarray, step: float, batch: int, lock: np.ndarray) -> float:
-        errors, pace = np.empty_like(piece.values), glade.read_only(self.pace)
-        kernels(self.width).descend(weights, piece, errors, pace, np.float32(step), batch, lock)
+        errors, pace = np.empty_like(piece.values), self._pace(step)
+        kernels(self.width).descend(weights, piece, errors, pace, batch, lock)
         return self.census.spread**2 / 2 * sum_of_squares(errors)
+
+    def _pace(self, step: float) -> np.ndarray:
+        """Each node's step, as the kernel takes it. One with few ratings has few chances, so its steps are longer."""
+        if (pace := self._paces.get(step)) is None:
+            counts = self.census.counts
+            rates, columns = step * (np.maximum(counts, 20) / 100) ** -0.35, []
+            for rate, l2 in ((rates, self.factor_l2), (_BIAS_RATE * rates, self.bias_l2)):
+                # Each rating pays its share of the penalty, implicitly, so that no size of it can overshoot.
+                keep = 1 / (1 + rate * l2 / (counts * self.census.spread**2))
+                columns += [keep, keep * rate]
+            pace = glade.read_only(np.stack(columns, axis=1, dtype=np.float32).ravel())
+            self._paces = dict([*self._paces.items(), (step, pace)][-_PACES_KEPT:])
+        return pace
 
     def _flat(self, for_factors: np.ndarray, for_biases: np.ndarray) -> np.ndarray:
         return np.concatenate([np.repeat(for_factors, self.width), for_biases])

@@ -54,11 +54,11 @@ class _Nodes:
     def of(self, values: np.ndarray, piece: glade.Chunk) -> np.ndarray:
         # The survey saw every id. Should the data change even so, the result is still some node.
         if self.index:
-            return np.maximum(self.index.find(keys_of(values[piece.positions])), 0) + np.int32(self.first)
+            return self.index.find(keys_of(values[piece.positions])).clip(0).astype(np.uint32) + self.first
         ranges = piece.ranges
         if values.dtype.kind not in "iu":
             values, ranges = keys_of(values[piece.positions]), np.array([[0, len(piece)]])
-        nodes = np.empty(len(piece), np.int32)
+        nodes = np.empty(len(piece), np.uint32)
         _look_up(glade.read_only(values), ranges, glade.read_only(self.by_key), self.lowest, nodes)
         return nodes
 

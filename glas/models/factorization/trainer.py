@@ -10,12 +10,13 @@ import numpy as np
 import glade
 from glas.descent.fit import Fit
 from glas.descent.trainer import Trainer
+from glas.models.factorization.holdout import LEAST_RATINGS
 from glas.models.factorization.ids import Ids, id_column
 from glas.models.factorization.kernels import padded_width, parts
 from glas.models.factorization.model import FactorizationModel
 from glas.models.factorization.objective import RatingObjective
 from glas.models.factorization.reading import RatingReader
-from glas.models.factorization.rounds import LEAST_RATINGS, Rounds
+from glas.models.factorization.rounds import Rounds
 from glas.models.factorization.survey import Census, Columns, Survey, rating_column
 from glas.models.swept import refuse_oversized, require_penalty
 
@@ -63,7 +64,7 @@ class Factorization(Trainer):
         def report(fit: Fit, **record: Any) -> None:
             self.reporter(RatingObjective(reader, self.rank, rounds.standing.l2), run)(fit, **record)
 
-        if self.method == "auto" or rounds.one_in:
+        if self.method == "auto" or rounds.holdout:
             yield from rounds.compete(report)
         self._trials = rounds.standing.trials
         objective = RatingObjective(reader, self.rank, rounds.standing.l2)
