@@ -6,6 +6,8 @@ from typing import Any
 from bench.text import duration, entry_cells, verdict
 from glade.report.page import Page
 
+BRIEF_SECONDS = 0.1
+
 
 def write_report(results: dict[str, Any], path: Path) -> None:
     page = Page("GLADE benchmarks")
@@ -28,11 +30,16 @@ def _add_ranking(page: Page, cases: list[dict[str, Any]]) -> None:
         for finding in case["findings"]
         if finding.get("speedup") and not all(entry["ours"] for entry in finding["entries"])
     ]
-    if ranked:
-        page.heading("Against the fastest peer, worst first")
-        ranked.sort(key=lambda pair: pair[1]["speedup"])
-        rows = [[name, f["title"], duration(f["entries"][0]["median"]), verdict(f)] for name, f in ranked]
-        page.table(["case", "job", "our time", "ratio"], rows)
+    ranked.sort(key=lambda pair: pair[1]["speedup"])
+    for heading, is_brief in (("Against the fastest peer, worst first", False), ("Jobs of under 0.1 s", True)):
+        rows = [
+            [name, finding["title"], duration(seconds), verdict(finding)]
+            for name, finding in ranked
+            if ((seconds := finding["entries"][0]["median"]) < BRIEF_SECONDS) == is_brief
+        ]
+        if rows:
+            page.heading(heading)
+            page.table(["case", "job", "our time", "ratio"], rows)
 
 
 def _add_case(page: Page, case: dict[str, Any]) -> None:

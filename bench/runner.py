@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import logging
 import pkgutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from typing import Any
 import bench.cases
 from bench.session import CASES, Bench, Case, Skip
 from bench.text import describe_finding
+from glade.cache import list_cache, remove_unless_in_use
 
 
 def find_cases() -> dict[str, Case]:
@@ -44,6 +46,7 @@ def run_case(case: Case, settings: dict[str, Any], scratch: Path | None) -> dict
         log.touch()
         command = [sys.executable, "-m", "bench.runner", case.__module__, case.__name__, str(log)]
         code = subprocess.run([*command, json.dumps(settings)], cwd=Path(__file__).parents[1]).returncode
+        _forget_conversions(Path(folder))
         # Strict JSON has no NaN or infinity, so they become null.
         findings = [json.loads(line, parse_constant=lambda _: None) for line in log.read_text().splitlines()]
     if findings and findings[-1]["kind"] == "ending":
@@ -57,6 +60,12 @@ def run_case(case: Case, settings: dict[str, Any], scratch: Path | None) -> dict
             "reason": f"no acceptable answer from {', '.join(dict.fromkeys(broken))}",
         }
     return result | {"seconds": time.perf_counter() - started, "findings": findings}
+
+
+def _forget_conversions(folder: Path) -> None:
+    for entry in list_cache():
+        if entry.source and Path(entry.source).is_relative_to(folder.resolve()):
+            remove_unless_in_use(entry.path)
 
 
 def _our_entries(findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -76,6 +85,7 @@ def _appender(log: Path) -> Callable[[dict[str, Any]], None]:
 def _run_here(module: str, name: str, log: str, settings: str) -> None:
     importlib.import_module(module)
     warnings.filterwarnings("ignore", message="(?s).*converge")  # peers are stopped early on purpose
+    logging.getLogger("glade").setLevel(logging.ERROR)
     emit = _appender(Path(log))
     options = json.loads(settings)
     own_data = options.pop("own_data")

@@ -147,8 +147,7 @@ def _add_descent(page: Page, records: list[Record], rows: int) -> None:
 
 def _add_candidates(page: Page, records: list[Record], rows: int) -> None:
     dropped, kept, winners = [], [], []
-    for number, record in enumerate(records):
-        iteration = record.get("iteration", number)
+    for iteration, record in enumerate(records):  # counted through, since a refit starts again from 0
         candidates = [one for one in record.get("candidates") or [] if (one.get("step") or 0) > 0]
         dropped += [
             (iteration, c["step"], max(c["dropped_at"], 1) / rows) for c in candidates if _was_dropped(c)

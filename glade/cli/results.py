@@ -146,7 +146,7 @@ def _values_as_text(table: "pa.Table") -> "pa.Table":
 
 def describe_run(result: "glade.Result") -> str:
     passes = result.rows_read / result.rows if result.rows else 1
-    extent = f"{passes:.1%} of" if passes <= 1 else f"{passes:.1f} passes over"
+    extent = f"{100 * passes:.3g}% of" if passes <= 1 else f"{passes:.1f} passes over"
     kind = "exact" if result.exact else "estimate"
     return f"{kind}, from {extent} {result.rows:,} rows in {result.seconds:.2f} s"
 
