@@ -146,6 +146,8 @@ class Features:
             return mean, variance, nonzeros
         mean, variance = moments(column)
         shift = mean if centre else np.zeros_like(mean)
+        if column.values.dtype == np.float32:  # the kernels subtract in the column's own precision
+            shift = shift.astype(np.float32).astype(np.float64)
         fill = encoding.fill if len(encoding.fill) else np.zeros_like(mean)
         self._blocks.append(Block(*place, shift=shift, fill=fill - shift))
         if isinstance(column, glade.DenseColumn):

@@ -10,6 +10,7 @@ import numpy as np
 
 import glade
 from glas.features import packing
+from glas.features.pointers import GROUP
 from glas.features.recipe import unit
 
 # A C-ordered 2-D array, or the (offsets, indices, values) of CSR rows.
@@ -33,16 +34,26 @@ class Block:
     move: int = 0  # sparse vectors: what is added to each index
 
 
-def sources_of(column: Any, shift: Any = 0.0, fill: Any = np.nan) -> np.ndarray:
-    """A scalar or dense column's features, as `packing.convert` reads them."""
+def _sources(column: Any, shift: Any, fill: Any) -> np.ndarray:
+    """A scalar or dense column's features, as `packing.pack_columns` reads them."""
     values = column.values
     sources = np.zeros(values.shape[1] if values.ndim == 2 else 1, packing.SOURCE)
     sources["address"] = values.ctypes.data + values.strides[-1] * np.arange(len(sources))
     sources["unit"], sources["shift"], sources["fill"] = unit(column), shift, fill
-    sources["code"] = packing.ELSEWHERE if _lies_in_rows(values) else packing.type_code(values)
+    sources["code"] = packing.ELSEWHERE if _lies_in_rows(values) else packing.type_code(column)
+    sources["size"] = 0 if _lies_in_rows(values) else values.itemsize
+    is_direct = sources["code"][0] in packing.DIRECT and not column.stats.missing
+    sources["direct"] = sources["code"] if is_direct else packing.ELSEWHERE
     if values.ndim == 1 and column.valid is not None:
         sources["valid"] = column.valid.ctypes.data
     return sources
+
+
+def _by_eights(sources: np.ndarray) -> np.ndarray:
+    """The last group is filled out with repeats of the last source."""
+    groups = np.append(sources, sources[-1:].repeat(-len(sources) % GROUP)).reshape(-1, GROUP)
+    groups["direct"][(groups["direct"] != groups["direct"][:, :1]).any(axis=1)] = packing.ELSEWHERE
+    return groups
 
 
 def _lies_in_rows(values: np.ndarray) -> bool:
@@ -76,13 +87,13 @@ class Packer:
                 wide = (column.offsets.itemsize == 8, column.values.itemsize == 8)
                 segments.append((packing.VECTOR, *place, block.move, *addresses, *wide))
             else:
-                sources.append(sources_of(column, block.shift, block.fill))
+                sources.append(_sources(column, block.shift, block.fill))
                 if _lies_in_rows(column.values):
                     self.matrices.append((glade.read_only(column.values), block, numbers))
                 segments.append((packing.NUMBERS, *place, numbers, 0, 0, 0, False, False))
                 numbers += block.width
-        self.sources = np.concatenate(sources)
-        self.has_columns = bool((self.sources["code"] != packing.ELSEWHERE).any())
+        self.width, self.groups = numbers, _by_eights(np.concatenate(sources))
+        self.has_columns = bool((self.groups["code"] != packing.ELSEWHERE).any())
         self.segments = np.array(segments, packing.SEGMENT) if self.categories or self.offsets else None
         entries = (
             numbers + self.categories + sum(int(o[-1] - o[0]) // max(table.rows, 1) for o in self.offsets)
@@ -92,15 +103,16 @@ class Packer:
 
     def pieces(self, ranges: np.ndarray) -> Iterator[Piece]:
         """Each piece overwrites the one before."""
-        width = len(self.sources)
+        width = self.width
         most = min(self.piece_rows, int((ranges[:, 1] - ranges[:, 0]).sum()))
-        stage = np.zeros(packing.GROUP * packing.STAGE_ROWS, self.dtype)
-        scratch = np.empty((most + packing.GROUP) * width + packing.GROUP, self.dtype)
+        stage, staged = np.zeros((GROUP, packing.STAGE_ROWS), self.dtype), np.zeros(GROUP, packing.SOURCE)
+        staged["address"] = stage.ctypes.data + stage.strides[0] * np.arange(GROUP)
+        scratch = np.empty((most + GROUP) * width + GROUP, self.dtype)
         offset = 0
         for piece, rows in split_ranges(ranges, self.piece_rows):
             numbers = scratch[: rows * width].reshape(rows, width)
             if self.has_columns:
-                packing.pack_columns(self.sources, piece, stage, scratch)
+                packing.pack_columns(self.groups, width, piece, stage, staged, scratch)
             for values, block, first in self.matrices:
                 assert block.shift is not None and block.fill is not None
                 packing.pack_rows(

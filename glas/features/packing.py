@@ -1,28 +1,29 @@
 """Kernels that gather columns of any type into rows.
 
-Columns arrive as addresses and type codes, so that one compiled form serves every schema. They are
-converted eight at a time into a small stage, which is then transposed in vector registers.
+Columns arrive as addresses and type codes, so that one compiled form serves every schema. Eight at a time
+are centred and transposed in vector registers: straight from where they lie if they are complete and of one
+common type, and otherwise by way of a small stage.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 import glade
+from glas import simd
+from glas.features.pointers import GROUP, SMALL, load_floats, pointer, prefetch, transposed
 
-GROUP = 8
 STAGE_ROWS = 512
 
-# Where a numeric feature comes from: value * unit - shift, or `fill` if it is missing.
+# Where a numeric feature comes from: value * unit - shift, or `fill` if it is missing. `size` is a value's
+# bytes, and `direct` is its group's common code, if it has one.
 SOURCE = np.dtype(
-    [("address", "i8"), ("valid", "i8"), ("code", "i8"), ("unit", "f8"), ("shift", "f8"), ("fill", "f8")]
+    [(name, "i8") for name in ("address", "valid", "code", "size", "direct")]
+    + [(name, "f8") for name in ("unit", "shift", "fill")]
 )
-FLOAT32, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, TIME, ELSEWHERE = range(12)
-CODES = {"f4": FLOAT32, "f8": FLOAT64, "b1": UINT8, "M8": TIME}
+FLOAT32, FLOAT64, SMALL_INT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, ELSEWHERE = range(12)
+DIRECT = (FLOAT32, FLOAT64, SMALL_INT64)
+CODES = {"f4": FLOAT32, "f8": FLOAT64, "b1": UINT8, "M8": INT64}
 CODES |= {"i1": INT8, "i2": INT16, "i4": INT32, "i8": INT64}
 CODES |= {"u1": UINT8, "u2": UINT16, "u4": UINT32, "u8": UINT64}
 NOT_A_TIME = np.iinfo(np.int64).min
@@ -39,63 +40,27 @@ SEGMENT = np.dtype(
 NUMBERS, CATEGORY, VECTOR = range(3)
 
 
-def type_code(values: np.ndarray) -> int:
-    return CODES[values.dtype.str[1:3]]
-
-
-@intrinsic
-def _pointer(typing: Any, address: Any, dtype: Any) -> tuple[Any, Callable[..., Any]]:
-    pointer = types.CPointer(dtype.dtype)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
-
-    return pointer(types.int64, dtype), generate
-
-
-@intrinsic
-def _transpose(typing: Any, stage: Any, row: Any, out: Any, at: Any, width: Any) -> tuple[Any, Any]:
-    """out[at + i * width + j] = stage[j * STAGE_ROWS + row + i], for i and j below 8."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, target = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2)
-        )
-        vector = ir.VectorType(context.get_data_type(out.dtype), GROUP)
-        index = ir.IntType(64)
-
-        def place(array: Any, first: Any, step: Any, i: int) -> Any:
-            element = builder.gep(array.data, [builder.add(first, builder.mul(step, index(i)))])
-            return builder.bitcast(element, vector.as_pointer())
-
-        def mix(a: Any, b: Any, lanes: list[int]) -> Any:
-            return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), GROUP)(lanes))
-
-        v = [builder.load(place(source, arguments[1], index(STAGE_ROWS), j), align=4) for j in range(GROUP)]
-        singles = ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
-        pairs = ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15])
-        halves = ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
-        v = [mix(v[j], v[j + 1], lanes) for j in (0, 2, 4, 6) for lanes in singles]
-        v = [mix(v[j], v[j + 2], lanes) for j in (0, 1, 4, 5) for lanes in pairs]
-        v = [mix(v[j], v[j + 4], lanes) for lanes in halves for j in range(4)]
-        for i in range(GROUP):
-            builder.store(v[i], place(target, arguments[3], arguments[4], i), align=4)
-
-    return types.void(stage, types.int64, out, types.int64, types.int64), generate
+def type_code(column: Any) -> int:
+    kind, stats = column.values.dtype.str[1:3], column.stats
+    is_small = kind == "i8" and max(-(stats.minimum or 0), stats.maximum or 0) < SMALL
+    return SMALL_INT64 if is_small else CODES[kind]
 
 
 @glade.jit(inline=True, _nrt=False)
 def _convert_as(dtype: Any, source: Any, start: int, out: np.ndarray) -> None:
-    values = _pointer(source.address, dtype)
-    shift, fill = source.shift, source.fill
-    for i in range(len(out)):
-        value = np.float64(values[start + i])
-        out[i] = value - shift if value == value else fill
+    values, shift, fill = pointer(source.address, dtype), source.shift, source.fill
+    whole = len(out) - len(out) % GROUP
+    for i in range(0, whole, GROUP):
+        centred = _centred(dtype, source, start + i, out)
+        simd.store(out, i, simd.select(centred == centred, centred, fill))
+    for i in range(len(out) % GROUP):
+        value = np.float64(values[start + whole + i])
+        out[whole + i] = value - shift if value == value else fill
 
 
 @glade.jit(_nrt=False)
-def convert(source: Any, start: int, out: np.ndarray) -> None:
-    """A source's values from row `start` on. They are centred in float64, and only then rounded."""
+def _convert(source: Any, start: int, out: np.ndarray) -> None:
+    """A source's values from row `start` on. They are centred first, and only then rounded."""
     code = source.code
     if code == FLOAT32:
         _convert_as(np.float32, source, start, out)
@@ -113,38 +78,82 @@ def convert(source: Any, start: int, out: np.ndarray) -> None:
         _convert_as(np.int32, source, start, out)
     elif code == UINT32:
         _convert_as(np.uint32, source, start, out)
-    elif code == INT64:
+    elif code == SMALL_INT64:
         _convert_as(np.int64, source, start, out)
     elif code == UINT64:
         _convert_as(np.uint64, source, start, out)
-    elif code == TIME:
-        ticks = _pointer(source.address, np.int64)
+    elif code == INT64:
+        ticks = pointer(source.address, np.int64)
         for i in range(len(out)):
             tick = ticks[start + i]
             out[i] = source.fill if tick == NOT_A_TIME else tick * source.unit - source.shift
     if source.valid:
-        valid = _pointer(source.valid, np.uint8)
+        valid = pointer(source.valid, np.uint8)
         for i in range(len(out)):
             if not valid[start + i]:
                 out[i] = source.fill
 
 
-@glade.jit(_nrt=False)
-def pack_columns(sources: np.ndarray, ranges: np.ndarray, stage: np.ndarray, out: np.ndarray) -> None:
-    """Rows of the sources, end to end in `out`, which needs room for GROUP more rows and numbers.
+@glade.jit(inline=True, _nrt=False)
+def _centred(dtype: Any, source: Any, row: int, out: np.ndarray) -> Any:
+    return simd.convert(load_floats(pointer(source.address, dtype), row, out.dtype) - source.shift, out.dtype)
 
+
+@glade.jit(_nrt=False)
+def _transpose(
+    dtype: Any, group: np.ndarray, start: int, count: int, out: np.ndarray, at: int, width: int, ahead: Any
+) -> None:
+    """Eight columns' rows into `out` from `at` on, while the rows that `ahead` names are brought in."""
+    next_group, next_start = ahead
+    for i in range(0, count, GROUP):
+        for j in range(GROUP):  # runs are too short and too many for the processor to foresee
+            prefetch(next_group[j].address + (next_start + i) * next_group[j].size)
+        row = start + i
+        columns = (
+            _centred(dtype, group[0], row, out),
+            _centred(dtype, group[1], row, out),
+            _centred(dtype, group[2], row, out),
+            _centred(dtype, group[3], row, out),
+            _centred(dtype, group[4], row, out),
+            _centred(dtype, group[5], row, out),
+            _centred(dtype, group[6], row, out),
+            _centred(dtype, group[7], row, out),
+        )
+        rows = transposed(columns)
+        for k in range(GROUP):
+            simd.store(out, at + (i + k) * width, rows[k])
+
+
+@glade.jit(_nrt=False)
+def pack_columns(
+    groups: np.ndarray, width: int, ranges: np.ndarray, stage: np.ndarray, staged: np.ndarray, out: np.ndarray
+) -> None:
+    """Rows of `width` sources, end to end in `out`, which needs room for GROUP more rows and numbers.
+
+    `groups` holds the sources by eights, and `staged` describes the rows of `stage` as one more such group.
     Whole vectors spill past a row's end, so groups go from last to first, and rows from first to last.
     """
-    width = len(sources)
-    done = 0
+    done, zero = 0, np.int64(0)
     for r in range(len(ranges)):
         for start in range(ranges[r, 0], ranges[r, 1], STAGE_ROWS):
             count = min(STAGE_ROWS, ranges[r, 1] - start)
-            for first in range((width - 1) // GROUP * GROUP, -1, -GROUP):
-                for j in range(min(GROUP, width - first)):
-                    convert(sources[first + j], start, stage[j * STAGE_ROWS : j * STAGE_ROWS + count])
-                for row in range(0, count, GROUP):
-                    _transpose(stage, row, out, (done + row) * width + first, width)
+            upcoming = (
+                start + count if start + count < ranges[r, 1] else ranges[min(r + 1, len(ranges) - 1), 0]
+            )
+            for g in range(len(groups) - 1, -1, -1):
+                group, at = groups[g], done * width + g * GROUP
+                ahead = groups[g - 1], start if g else upcoming
+                code = ELSEWHERE if count % GROUP else group[0].direct  # nothing is read past a column's end
+                if code == FLOAT32:
+                    _transpose(np.float32, group, start, count, out, at, width, ahead)
+                elif code == FLOAT64:
+                    _transpose(np.float64, group, start, count, out, at, width, ahead)
+                elif code == SMALL_INT64:
+                    _transpose(np.int64, group, start, count, out, at, width, ahead)
+                else:
+                    for j in range(min(GROUP, width - g * GROUP)):
+                        _convert(group[j], start, stage[j, :count])
+                    _transpose(out.dtype.type, staged, zero, count, out, at, width, ahead)
             done += count
 
 
@@ -165,8 +174,8 @@ def pack_rows(
 @glade.jit(inline=True, _nrt=False)
 def _offset(segment: Any, row: int) -> int:
     if segment.wide_offsets:
-        return _pointer(segment.offsets, np.int64)[row]
-    return _pointer(segment.offsets, np.int32)[row]
+        return pointer(segment.offsets, np.int64)[row]
+    return pointer(segment.offsets, np.int32)[row]
 
 
 @glade.jit(_nrt=False)
@@ -189,18 +198,18 @@ def pack_sparse(
                         indices[size], values[size] = segment.start + j, numbers[done, segment.first + j]
                         size += 1
                 elif segment.kind == CATEGORY:
-                    code = _pointer(segment.values, np.int32)[row]
-                    slot = _pointer(segment.indices, np.int32)[code if code >= 0 else segment.first]
+                    code = pointer(segment.values, np.int32)[row]
+                    slot = pointer(segment.indices, np.int32)[code if code >= 0 else segment.first]
                     if slot >= 0:
                         indices[size], values[size] = segment.start + slot, 1
                         size += 1
                 else:
                     for at in range(_offset(segment, row), _offset(segment, row + 1)):
-                        slot = _pointer(segment.indices, np.int32)[at] + segment.first
+                        slot = pointer(segment.indices, np.int32)[at] + segment.first
                         if segment.wide_values:
-                            value = _pointer(segment.values, np.float64)[at]
+                            value = pointer(segment.values, np.float64)[at]
                         else:
-                            value = _pointer(segment.values, np.float32)[at]
+                            value = pointer(segment.values, np.float32)[at]
                         if 0 <= slot < segment.width and value == value:
                             indices[size], values[size] = segment.start + slot, value
                             size += 1

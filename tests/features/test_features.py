@@ -30,11 +30,15 @@ def fitted(data, **options):
 
 
 @pytest.mark.parametrize("width", [1, 2, 7, 8, 9, 17, 54])
-def test_scalar_columns_of_every_type_are_packed_in_order(width, monkeypatch):
+@pytest.mark.parametrize("types", ["f4 i1 f8 u1 i2 u2 i4 u4 i8 u8 ?", "f4", "f8", "i8"])
+def test_scalar_columns_of_every_type_are_packed_in_order(width, types, monkeypatch):
     monkeypatch.setattr(packer, "PIECE_BYTES", 600 * 4 * width)
     random = np.random.default_rng(width)
-    types = ["f4", "i1", "f8", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "?"]
-    data = {f"c{j}": random.integers(0, 100, 1500).astype(types[j % len(types)]) for j in range(width)}
+    types = types.split()
+    data = {
+        f"c{j}": random.integers(-100 * (len(types) == 1), 100, 1500).astype(types[j % len(types)])
+        for j in range(width)
+    }
     features, table = fitted(data)
     ranges = [[900, 1500], [3, 4], [10, 833]]
     expected = np.column_stack(list(data.values()))[np.r_[900:1500, 3:4, 10:833]]
