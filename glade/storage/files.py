@@ -61,7 +61,7 @@ def map_array(path: Path, dtype: Any, shape: tuple[int, ...], *, writable: bool 
     if 0 in shape:
         return np.frombuffer(bytearray() if writable else b"", dtype).reshape(shape)
     # As a plain array, because numba is slow to recognise a subclass.
-    return np.memmap(path, dtype, "r+" if writable else "r", shape=shape).view(np.ndarray)
+    return np.memmap(str(path), dtype, "r+" if writable else "r", shape=shape).view(np.ndarray)
 
 
 def allow_open_files(count: int) -> None:

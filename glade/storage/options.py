@@ -64,7 +64,7 @@ class ReadOptions:
             ) from None
 
     def fixed_types(self) -> dict[str, str]:
-        """The types that are not left to the values. What was text before stays text, even if it is all digits."""
+        """The types that are not left to the values. What was text stays text, even if it is all digits."""
         texts = {name: "text" for name, type_name in (self.like or {}).items() if type_name == "text"}
         return texts | (self.types or {})
 

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..authoring.jit import jit
+from ..authoring.views import prefetch
 from ..errors import InputError
 from .dictionary import Dictionary
 from .files import ArrayFile
 from .limits import MAX_DISTINCT_TEXTS
 
 _STRINGS_PER_STEP = 1 << 18
+_HASHED_TOGETHER = 32
+_PLACE_BITS = (1 << 40) - 1
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class TextPool:
@@ -71,29 +75,48 @@ class TextPool:
         return ArrayFile(self._stem.with_suffix(f".{role}"))
 
 
-@jit
+@jit(_nrt=False)
 def _number_strings(offsets: Any, utf8: Any, slots: Any, codes: Any) -> bool:
-    """Numbers the strings by first appearance. `slots` is an empty hash table of places in the pool."""
-    distinct, mask = 0, len(slots) - 1
-    for place in range(len(offsets) - 1):
-        start, length = offsets[place], offsets[place + 1] - offsets[place]
-        mixed = np.uint64(length)
-        for at in range(length):
-            mixed = (mixed ^ np.uint64(utf8[start + at])) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(32)
-        slot = np.int64(mixed) & mask
-        while slots[slot] >= 0:
-            other, same = slots[slot], 0
-            if offsets[other + 1] - offsets[other] == length:
-                while same < length and utf8[offsets[other] + same] == utf8[start + same]:
-                    same += 1
-                if same == length:
+    """Numbers the strings by first appearance. `slots` is an empty hash table of places in the pool.
+
+    A slot also keeps some bits of the hash, which spare nearly all comparisons with other strings.
+    """
+    distinct, mask, count = 0, len(slots) - 1, len(offsets) - 1
+    for first in range(0, count, _HASHED_TOGETHER):
+        places = range(first, min(first + _HASHED_TOGETHER, count))
+        for place in places:
+            prefetch(slots.ctypes.data + np.uint64(8 * (_hash(offsets, utf8, place) & mask)))
+        for place in places:
+            hashed = _hash(offsets, utf8, place)
+            slot, tag = hashed & mask, hashed & ~_PLACE_BITS
+            while slots[slot] >= 0:
+                other = slots[slot] & _PLACE_BITS
+                if slots[slot] - other == tag and _are_equal(offsets, utf8, place, other):
                     codes[place] = codes[other]
                     break
-            slot = (slot + 1) & mask
-        if slots[slot] < 0:
-            if distinct == MAX_DISTINCT_TEXTS:
-                return False
-            slots[slot], codes[place] = place, distinct
-            distinct += 1
+                slot = (slot + 1) & mask
+            if slots[slot] < 0:
+                if distinct == MAX_DISTINCT_TEXTS:
+                    return False
+                slots[slot], codes[place] = tag + place, distinct
+                distinct += 1
     return True
+
+
+@jit(inline=True, _nrt=False)
+def _hash(offsets: Any, utf8: Any, place: int) -> Any:
+    mixed = np.uint64(offsets[place + 1] - offsets[place])
+    for at in range(np.uint64(offsets[place]), np.uint64(offsets[place + 1])):
+        mixed = (mixed ^ np.uint64(utf8[at])) * _ODD
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * _ODD
+    return np.int64((mixed ^ (mixed >> np.uint64(32))) >> np.uint64(1))
+
+
+@jit(inline=True, _nrt=False)
+def _are_equal(offsets: Any, utf8: Any, place: int, other: int) -> bool:
+    length, same = offsets[place + 1] - offsets[place], 0
+    if length != offsets[other + 1] - offsets[other]:
+        return False
+    while same < length and utf8[offsets[place] + same] == utf8[offsets[other] + same]:
+        same += 1
+    return same == length

@@ -86,6 +86,8 @@ def _number(arrow_type: str, point: str, groups: str, padded: bool, strings: Any
     fraction = rf"(({whole})([{point}]\d*)?|[{point}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity)"
     if not _all_match(strings, f"[-+\u2212]?({fraction if point else whole})"):
         return None
+    if not groups and point != "," and (values := _cast(strings, arrow_type)) is not None:
+        return values
     strings = pc.replace_substring(pc.utf8_ltrim(strings, "+"), "\u2212", "-")
     for mark in groups:
         strings = pc.replace_substring(strings, mark, "")
@@ -117,11 +119,11 @@ def _time_readings(options: ReadOptions) -> list[Reading]:
 
 
 def _iso_timestamps(strings: Any) -> Any:
-    if not _all_match(strings, r"\d{4}-\d\d-\d\d.*"):
-        return None
     for zone in (None, "UTC"):
         if (values := _cast(strings, pa.timestamp("us", zone))) is not None:
             return values
+    if not _all_match(strings, r"\d{4}-\d\d-\d\d.*"):
+        return None
     # Some with a zone and some without, or finer than microseconds.
     strings = pc.replace_substring_regex(strings, r"(\.\d{6})\d+", r"\1")
     strings = pc.replace_substring_regex(strings, r"^(.{10})$", r"\1 00:00")
@@ -152,11 +154,10 @@ def _parses(text: str, layout: str) -> bool:
 
 
 def _all_match(strings: Any, pattern: str) -> bool:
-    # Most readings fail on the first few values.
-    parts = (strings[:16], strings[16:])
-    return all(
-        pc.all(pc.match_substring_regex(p, f"^({pattern})$"), min_count=0).as_py() for p in parts if len(p)
-    )
+    # Most readings fail on the first few values, before Arrow would have compiled the pattern.
+    if not all(re.fullmatch(pattern, text) for text in strings[:8].to_pylist()):
+        return False
+    return pc.all(pc.match_substring_regex(strings, f"^({pattern})$"), min_count=0).as_py()
 
 
 def _cast(strings: Any, arrow_type: Any) -> Any:
