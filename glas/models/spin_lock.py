@@ -65,7 +65,7 @@ def _yield_core(typing_context: Any) -> Any:
     return types.void(), generate
 
 
-@glade.jit(inline=True)
+@glade.jit(inline=True, _nrt=False)
 def acquire(lock: np.ndarray) -> None:
     if lock.size:
         spins = 0
@@ -76,7 +76,7 @@ def acquire(lock: np.ndarray) -> None:
                 _yield_core()
 
 
-@glade.jit(inline=True)
+@glade.jit(inline=True, _nrt=False)
 def release(lock: np.ndarray) -> None:
     if lock.size:
         _open(lock)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import glade
 
+from ..stopping import drop_reasons
 from .training import Generation, Training, Unit
 
 AGREEING_SNAPSHOTS = 3
@@ -24,13 +25,19 @@ class Scored:
     margin: float = 0.0
 
 
+class Dropped(NamedTuple):
+    rows: int | None = None
+    reason: str | None = None
+    behind: float = 0.0
+
+
 class Looks:
     """Steers one pass of `training`. All candidates see the same rows, so it compares them in pairs."""
 
     def __init__(self, training: Training, epsilon: float, error: float | None) -> None:
         self.training, self.epsilon, self.error = training, epsilon, error
         self.penalties = training.model.penalties(training.parents.lanes, len(training.parents))
-        self.dropped: dict[int, dict[str, Any]] = {}
+        self.dropped: dict[int, Dropped] = {}
         self.snapshots_kept = AGREEING_SNAPSHOTS if error else 0
         self.on_snapshot: Callable[[Scored], None] = lambda snapshot: None
         self.gain = np.inf  # at most how much lower the best child is than its parent, as a share of that
@@ -62,7 +69,7 @@ class Looks:
         objectives, _ = self._objectives(sample, _units(sample))
         best = objectives.min()
         for parent, record in self.dropped.items():
-            objectives[parent] = best + record["behind"]
+            objectives[parent] = best + record.behind
         return objectives
 
     def _objectives(self, sample: glade.Sample, units: list[Unit]) -> tuple[np.ndarray, np.ndarray]:
@@ -70,14 +77,16 @@ class Looks:
         return _finite_or_worst(np.where(self.training.alive, totals + self.penalties, np.inf)), margins
 
     def _stop_loss(self, sample: glade.Sample, units: list[Unit]) -> None:
+        objectives, _ = self._objectives(sample, units)
         leader, alive = self.best_parent(sample).index, self.training.alive
-        with np.errstate(invalid="ignore"):
-            behind, margins = _totals(sample, units, [unit.parents - unit.parents[leader] for unit in units])
-            behind = _finite_or_worst(behind + self.penalties - self.penalties[leader])
+        with np.errstate(invalid="ignore", over="ignore"):
+            losses = np.array([unit.parents for unit in units])
+            reasons = drop_reasons(_by_unit(sample, units), losses, objectives, leader, self.epsilon)
+            behind = _finite_or_worst(objectives - objectives[leader])
         for parent in np.flatnonzero(alive).tolist():
-            if parent != leader and (reason := _why_drop(behind[parent], margins[parent], self.epsilon)):
+            if reasons[parent] and parent != leader:
                 alive[parent] = False
-                self.dropped[parent] = {"rows": sample.rows_read, "reason": reason, "behind": behind[parent]}
+                self.dropped[parent] = Dropped(sample.rows_read, reasons[parent], behind[parent])
 
     def _lineage_finished(self, sample: glade.Sample, units: list[Unit]) -> bool:
         """Whether the best child's last few snapshots agree, on the rows read since the newest was taken."""
@@ -85,7 +94,7 @@ class Looks:
         if len(recent) < 2:
             return False
         losses, penalties = np.array([unit.snapshots for unit in recent]), np.array(self._snapshot_penalties)
-        totals, margins = _totals(sample, recent, losses[:, -1], units)
+        totals, margins = _totals(sample, recent, losses[:, -1])
         objectives = _finite_or_worst(totals + penalties[-1])
         child = int(np.argmin(objectives))
         if not np.isfinite(objective := float(objectives[child])):
@@ -95,7 +104,7 @@ class Looks:
             return False
         parent = int(self.training.alive.argmax())
         earlier = np.column_stack(([unit.parents[parent] for unit in recent], losses[:, :-1, child]))
-        above, margins = _totals(sample, recent, earlier - losses[:, -1:, child], units)
+        above, margins = _totals(sample, recent, earlier - losses[:, -1:, child])
         above += np.append(self.penalties[parent], penalties[:-1, child]) - penalties[-1, child]
         self.gain = (above[0] + margins[0]) / abs(objective)
         return bool(np.all(np.abs(above[1:]) + margins[1:] <= self.error * abs(objective)))
@@ -110,26 +119,20 @@ class Looks:
             self._snapshot_penalties = [*self._snapshot_penalties, penalties][-kept:]
 
 
-def _why_drop(behind: float, margin: float, epsilon: float) -> str | None:
-    if behind == np.inf:
-        return "not finite"
-    if behind - margin > 0:
-        return "worse"
-    return "within epsilon" if behind - margin >= -epsilon else None
-
-
 def _units(sample: glade.Sample) -> list[Unit]:
     return [unit for part in sample.parts.units for unit in part]
 
 
-def _totals(
-    sample: glade.Sample, units: list[Unit], sums: Any, among: list[Unit] | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Estimates for the whole table, and their margins, from `sums` for `units`: some of those `among`."""
-    rows = np.array([unit.rows for unit in units])
-    # Under a filter, the units hold fewer rows than were read.
-    edges = np.cumsum(rows) * (sample.rows_read / sum(unit.rows for unit in among or units))
-    by_unit = replace(sample, part_rows=np.diff(np.rint(edges), prepend=0).astype(np.int64))
+def _by_unit(sample: glade.Sample, units: list[Unit]) -> glade.Sample:
+    """The sample with `units` for its parts. Under a filter they hold fewer rows than were read for them."""
+    read_for_each = sample.rows_read / sample.parts.rows.sum()
+    edges = np.rint(np.cumsum([unit.rows for unit in units]) * read_for_each)
+    return replace(sample, part_rows=np.diff(edges, prepend=0).astype(np.int64))
+
+
+def _totals(sample: glade.Sample, units: list[Unit], sums: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Estimates for the whole table, and their margins, from a row of sums for each of `units`."""
+    by_unit = _by_unit(sample, units)
     with np.errstate(invalid="ignore", over="ignore"):
         totals, variances = by_unit.total(np.array(sums))
     return totals, np.sqrt(variances) * (0 if by_unit.exact else by_unit.critical)

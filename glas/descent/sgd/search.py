@@ -12,7 +12,7 @@ from glas.models.stochastic import StochasticModel
 
 from ..fit import Fit, Report
 from ..options import DescentOptions
-from .approximate import Looks, Scored
+from .approximate import Dropped, Looks, Scored
 from .training import BATCH, NO_SETTINGS, STEP, Generation, Training
 
 PATIENCE = 3  # passes in a row without improvement
@@ -29,7 +29,7 @@ class Outcome:
     objectives: np.ndarray  # the parents'; infinite for one that diverged
     best: Scored
     children: Generation  # the best parent's
-    dropped: dict[int, dict[str, Any]]
+    dropped: dict[int, Dropped]
     rows: int
     gain: float = math.inf
     progressive: bool = False  # `best` is the child, judged by its losses on the way
@@ -201,8 +201,8 @@ def _candidate_records(outcome: Outcome) -> list[dict[str, Any]]:
             "step": float(setting[STEP]),
             "batch_size": int(setting[BATCH]),
             "loss": float(objective) if math.isfinite(objective) else None,
-            "dropped_at": outcome.dropped.get(number, {}).get("rows"),
-            "reason": outcome.dropped.get(number, {}).get("reason"),
+            "dropped_at": outcome.dropped.get(number, Dropped()).rows,
+            "reason": outcome.dropped.get(number, Dropped()).reason,
         }
         for number, (setting, objective) in enumerate(
             zip(outcome.parents.settings, outcome.objectives, strict=True)

@@ -43,7 +43,7 @@ class DenseModel(LinearStochastic):
     def recalibrated(
         self, run: Any, lanes: np.ndarray
     ) -> Generator[glade.Pass, Any, tuple[StochasticModel, np.ndarray]]:
-        """A classifier's curvature moves to the rows near its boundary. Each pass starts from the averages."""
+        """A classifier's curvature moves to the rows near its boundary. A pass starts from averages."""
         model, coefs = self, self.coordinates.coefficients(lanes[:, AVERAGE])
         sound = coefs[np.isfinite(coefs).all(axis=1)]
         if len(sound) and self.target.classes is not None:

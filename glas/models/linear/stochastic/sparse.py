@@ -33,9 +33,8 @@ class SparseModel(LinearStochastic):
         rates = np.divide(1, curvatures, out=np.zeros_like(squares), where=squares > 0)
         dimensions = self.curvature * float(rates @ squares)
         rates *= self.loss.curvature * rows / dimensions
-        self.pace = np.zeros((len(rates), 2), np.float32)
-        self.pace[:, sparse_kernels.RATE] = rates
-        self.pace[:-1, sparse_kernels.SHARE] = rates[:-1] / np.maximum(features.nonzeros, 1)
+        shares = np.append(rates[:-1] / np.maximum(features.nonzeros, 1), 0)
+        self.paces = np.stack((rates, shares), axis=1, dtype=np.float32).ravel()
         self.step = self.first_step(dimensions, rows)
         return self
 
@@ -67,8 +66,8 @@ class SparseModel(LinearStochastic):
             chunk = replace(chunk, ranges=random.permutation(short_runs(chunk.ranges, _MIXED_RUN_ROWS)))
         labels, row_weights = self.labels(chunk)
         width = _width(lanes.shape[1])
-        train = sparse_kernels.trainer(self.loss, width)
-        constants = glade.read_only(self.pace), np.float32(self.penalty.l1), np.float32(self.penalty.l2)
+        train = sparse_kernels.trainer(self.loss, width, lanes.shape[1], self.penalty.l1 > 0)
+        constants = glade.read_only(self.paces), np.float32(self.penalty.l1), np.float32(self.penalty.l2)
         for matrix, ranges, offset in self.features.rows(chunk):
             rows = replace(chunk, ranges=ranges).positions
             order = random.permutation(len(rows))
@@ -90,7 +89,7 @@ class SparseModel(LinearStochastic):
 
 
 def _batches(moves: Moves, first: int, width: int, rows: int) -> tuple[np.ndarray, ...] | None:
-    """The kernel's `batch_sizes`, `steps` and `slopes` for one vector of lanes. None if all were dropped."""
+    """The kernel's `batch_sizes`, `steps` and scratch for one vector of lanes. None if all were dropped."""
     steps, sizes = moves.steps[first : first + width], moves.batch_sizes[first : first + width]
     if not steps.any():
         return None
@@ -98,4 +97,4 @@ def _batches(moves: Moves, first: int, width: int, rows: int) -> tuple[np.ndarra
     by_size = np.zeros((len(distinct), width), np.float32)
     by_size[:, : len(steps)] = steps * (sizes == distinct[:, None])
     ring = 1 << (int(min(distinct[-1], rows)) - 1).bit_length()
-    return distinct, by_size, np.empty((ring, width), np.float32)
+    return distinct, by_size, np.empty((ring, width), np.float32), np.zeros_like(distinct)

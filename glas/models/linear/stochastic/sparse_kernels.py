@@ -15,11 +15,22 @@ from glas import simd
 from glas.models.linear.losses import Loss
 from glas.models.spin_lock import acquire, release
 
-RATE, SHARE = 0, 1  # the columns of `pace`: what a step is multiplied by, for the loss and for the penalty
-_ROWS_AHEAD = 3
+_PACES = np.uint64(2)
+_ROWS_AHEAD = 4
 
 
-@glade.jit(inline=True)
+@glade.jit(inline=True, _nrt=False)
+def _entries(offsets: Any, row: int) -> range:
+    return range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
+
+
+@glade.jit(inline=True, _nrt=False)
+def _distance(offsets: Any, row: int, entry: int, entries: int) -> Any:
+    """What to add to a row's entries to walk from `entry` instead, without passing the arrays' end."""
+    return np.uint64(min(entry - offsets[row], entries - offsets[row + 1]))
+
+
+@glade.jit(inline=True, _nrt=False)
 def _fetch_row(offsets: Any, indices: Any, values: Any, rows: Any, i: int) -> None:
     """Rows come in random order, which the processor cannot foresee."""
     if i + 2 * _ROWS_AHEAD < len(rows):
@@ -31,11 +42,11 @@ def _fetch_row(offsets: Any, indices: Any, values: Any, rows: Any, i: int) -> No
 
 
 @functools.cache
-def trainer(loss: Loss, width: int) -> Any:
+def trainer(loss: Loss, width: int, lane_count: int, has_l1: bool) -> Any:
     """The kernel that moves the `width` candidates from lane `first` on."""
     terms = loss.terms
 
-    @glade.jit(fastmath=True)
+    @glade.jit(fastmath=True, _nrt=False)
     def train_sparse(
         matrix: Any,
         rows: Any,
@@ -43,37 +54,29 @@ def trainer(loss: Loss, width: int) -> Any:
         row_weights: Any,
         lanes: Any,
         first: int,
-        pace: Any,
+        paces: Any,  # for each feature, what a step is multiplied by: for the loss, and then for the penalty
         l1: Any,
         l2: Any,
         batch_sizes: Any,  # the distinct ones
         steps: Any,  # [batch size, lane]: zero where a lane has another batch size
         slopes: Any,  # scratch: a ring, with a power of two of rows, that can hold the longest batch
+        waiting: Any,  # scratch: zero for each batch size
         lock: Any,
     ) -> None:
-        offsets, indices, values = simd.borrow(matrix[0]), simd.borrow(matrix[1]), simd.borrow(matrix[2])
-        rows, lock = simd.borrow(rows), simd.borrow(lock)
-        stride, intercept, ring = np.uint64(lanes.shape[1]), len(lanes) - 1, len(slopes) - 1
-        base = np.uint64(first)
-        waiting = np.zeros(len(batch_sizes), np.int64)
+        offsets, indices, values = matrix
+        stride, base = np.uint64(lane_count), np.uint64(first if lane_count > width else 0)
+        intercept, ring = len(lanes) - 1, len(slopes) - 1
         for i in range(len(rows)):
             _fetch_row(offsets, indices, values, rows, i)
-            following = rows[min(i + 1, len(rows) - 1)]
-            ahead, last_ahead = np.uint64(offsets[following]), np.uint64(offsets[following + 1])
+            # The next row's weights are fetched during this one's dot, and its paces during the update.
+            following = offsets[rows[min(i + 1, len(rows) - 1)]]
+            ahead = _distance(offsets, rows[i], following, len(indices))
             acquire(lock)
             score = simd.load(lanes, (intercept, first), width)
-            for entry in range(np.uint64(offsets[rows[i]]), np.uint64(offsets[rows[i] + 1])):
-                if ahead < last_ahead:
-                    coming = np.uint64(indices[ahead])
-                    simd.prefetch(lanes, coming * stride + base)
-                    simd.prefetch(pace, (coming, RATE))
-                    ahead += np.uint64(1)
+            for entry in _entries(offsets, rows[i]):
+                simd.prefetch(lanes, np.uint64(indices[entry + ahead]) * stride + base)
                 weights = simd.load(lanes, np.uint64(indices[entry]) * stride + base, width)
                 score = simd.fma(weights, np.float32(values[entry]), score)
-            for entry in range(ahead, last_ahead):
-                coming = np.uint64(indices[entry])
-                simd.prefetch(lanes, coming * stride + base)
-                simd.prefetch(pace, (coming, RATE))
             slope = terms(score, simd.splat(labels[i], width), np.float32(0))[1]
             simd.store(slopes, (i & ring, 0), slope * row_weights[i])
 
@@ -84,18 +87,20 @@ def trainer(loss: Loss, width: int) -> Any:
                 step = simd.load(steps, (size, 0), width)
                 decay, reach = step * -l2, step * l1
                 for done in range(i + 1 - waiting[size], i + 1):
+                    ahead = _distance(offsets, rows[done], following, len(indices))
                     move = simd.load(slopes, (done & ring, 0), width) * -step
-                    for entry in range(np.uint64(offsets[rows[done]]), np.uint64(offsets[rows[done] + 1])):
+                    for entry in _entries(offsets, rows[done]):
+                        simd.prefetch(paces, np.uint64(indices[entry + ahead]) * _PACES)
                         j = np.uint64(indices[entry])
-                        share = pace[j, SHARE]
+                        rate, share = paces[j * _PACES], paces[j * _PACES + np.uint64(1)]
                         weights = simd.load(lanes, j * stride + base, width)
                         weights = weights * simd.maximum(simd.fma(decay, share, 1), 0)
-                        weights = simd.fma(move, np.float32(values[entry] * pace[j, RATE]), weights)
-                        if l1:
+                        weights = simd.fma(move, np.float32(values[entry] * rate), weights)
+                        if has_l1:
                             weights -= simd.minimum(simd.maximum(weights, reach * -share), reach * share)
                         simd.store(lanes, j * stride + base, weights)
                     weights = simd.load(lanes, (intercept, first), width)
-                    simd.store(lanes, (intercept, first), simd.fma(move, pace[intercept, RATE], weights))
+                    simd.store(lanes, (intercept, first), simd.fma(move, paces[-2], weights))
                 waiting[size] = 0
             release(lock)
 
@@ -118,7 +123,7 @@ def scorer(loss: Loss, width: int) -> Any:
         for block in range(len(ranges)):
             for row in range(ranges[block, 0], ranges[block, 1]):
                 score = simd.load(lanes, (len(lanes) - 1, first), width)
-                for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                for entry in _entries(offsets, row):
                     simd.prefetch(lanes, np.uint64(indices[min(entry + np.uint64(64), last)]) * stride + base)
                     weights = simd.load(lanes, np.uint64(indices[entry]) * stride + base, width)
                     score = simd.fma(weights, np.float32(values[entry]), score)
