@@ -25,20 +25,19 @@ def aggregate(gla: GLA, run: "Run") -> Passes:
         sample = yield Pass(gla, first_look=_FIRST_LOOK if gla.overrides("steer") else None)
         return estimated(sample)
 
-    spent = latest = 0.0
+    spent = 0.0
     # A GLA with its own estimate knows better what outliers can do to it.
     by_default = not (gla.overrides("estimate") or gla.overrides("steer"))
     watch = OutlierWatch(run.table, gla.reads(run.table) if by_default else [])
 
     def look(sample: Sample) -> bool:
-        nonlocal spent, latest
-        affordable = spent + latest <= _ALLOWANCE_SECONDS + _SHARE_FOR_DISPLAY * run.seconds
+        nonlocal spent
+        affordable = spent <= _ALLOWANCE_SECONDS + _SHARE_FOR_DISPLAY * run.seconds
         if affordable or run.error is not None or run.time_limit is not None:
             began = time.thread_time()
             estimate = estimated(replace(sample, outliers_unseen=not watch.satisfied))
             run.report(estimate, relative_error=min(estimate.relative_error(), 1e300))
-            latest = time.thread_time() - began
-            spent += latest
+            spent += time.thread_time() - began if run.progress.reports > 1 else 0  # the first loads code
             if run.error is not None and estimate.relative_error() <= run.error:
                 return True
         return gla.steer(sample)
