@@ -73,9 +73,9 @@ def import_scaling(bench: Bench) -> None:
                 contender.run()
                 times.append(time.perf_counter() - started)
         seconds.append(min(times))
-        memory.append(peak.growth)
+        memory.append(peak.peak)
         bench.record(f"generated CSV, {rows:,} rows: time", seconds[-1], "s")
-        bench.record(f"generated CSV, {rows:,} rows: growth of private memory", memory[-1] / 1e6, "MB")
+        bench.record(f"generated CSV, {rows:,} rows: peak private memory", memory[-1] / 1e6, "MB")
     bench.record("time at ten times the rows", seconds[1] / seconds[0], "x", at_most=12)
 
 
