@@ -34,10 +34,9 @@ class KeyIndex:
         return positions
 
     def keys(self) -> np.ndarray:
-        used = self.slots[self.slots[:, _POSITION] != ABSENT]
-        keys = np.empty(self.size, np.int64)
-        keys[used[:, _POSITION]] = used[:, _KEY]
-        return keys
+        keys = np.empty(self.size + 1, np.int64)  # the last takes the empty slots
+        keys[self.slots[:, _POSITION]] = self.slots[:, _KEY]
+        return keys[:-1]
 
 
 class KeyCounts:

@@ -5,7 +5,7 @@ import pytest
 import data_gen
 import glade
 import glas
-from glas.models.factorization import recommend
+from glas.models.factorization import recommend, rounds
 
 
 def generated(rows=8000, draw=0):
@@ -177,3 +177,9 @@ def test_movielens_with_every_fifth_rating_held_out(public_data):
     ).value
     errors = model.predict(frame[held_out])["prediction"].to_numpy() - frame[rating][held_out]
     assert np.sqrt(np.mean(errors**2)) <= 0.850
+
+
+def test_many_workers_find_the_factors_too(monkeypatch):
+    monkeypatch.setattr(rounds, "_ROUND_RATINGS", 1)  # as if the table were large
+    data = data_gen.Ratings(rows=60_000, users=400, items=100, rank=4).in_memory()
+    assert train(data, workers=12).evaluate(data)["rmse"] < 1.03 * train(data).evaluate(data)["rmse"]

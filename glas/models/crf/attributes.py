@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,17 +80,17 @@ class TemplateAttributes(Attributes):
 
     @classmethod
     def of(cls, template: Template, table: glade.Table) -> TemplateAttributes:
-        seen = [list(map(field.of, words_of(table, field.column))) for field in template.fields]
-        vocabularies: list[Sequence[str]] = [glade.Dictionary.of(dict.fromkeys(texts)) for texts in seen]
-        attributes = cls(template, vocabularies)
-        attributes.recodings = list(map(recoding, seen, vocabularies))
+        seen = [field.of(words_of(table, field.column)) for field in template.fields]
+        distinct = [list(dict.fromkeys(texts)) for texts in seen]
+        attributes = cls(template, list(map(glade.Dictionary.of, distinct)))
+        attributes.recodings = list(map(recoding, seen, distinct))
         return attributes
 
     def bound_to(self, table: glade.Table) -> TemplateAttributes:
         bound = TemplateAttributes(self.template, self.vocabularies)
         words_of(table, bound.columns[0])
         for field, vocabulary in zip(self.template.fields, self.vocabularies, strict=True):
-            bound.recodings.append(recoding(map(field.of, words_of(table, field.column)), vocabulary))
+            bound.recodings.append(recoding(field.of(words_of(table, field.column)), vocabulary))
         return bound
 
     def read(self, table: glade.Table, ranges: np.ndarray) -> Sentences:
@@ -163,8 +164,8 @@ def words_of(table: glade.Table, name: str) -> Sequence[str]:
 
 def recoding(texts: Iterable[str], vocabulary: Sequence[str]) -> np.ndarray:
     """Each text's place in the vocabulary, or UNKNOWN. One more UNKNOWN serves the missing code, -1."""
-    places = {text: place for place, text in enumerate(vocabulary)}
-    return np.array([*(places.get(text, UNKNOWN) for text in texts), UNKNOWN], np.int32)
+    places = dict(zip(vocabulary, count()))
+    return np.array([*map(places.get, texts, repeat(UNKNOWN)), UNKNOWN], np.int32)
 
 
 def aligned_with(offsets: np.ndarray, table: glade.Table, name: str, ranges: np.ndarray) -> Any:

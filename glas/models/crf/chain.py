@@ -57,15 +57,17 @@ class Chain:
     ) -> float:
         """The sentences' negative log-likelihood. The kernel of this name describes the rest."""
         width = self.shape[1]
+        order = np.arange(len(sentences.offsets) - 1) if order is None else order
+        lengths = sentences.offsets[order + 1] - sentences.offsets[order]
         if residuals is None:
-            residuals = np.empty((len(labels) if step else 0, width), np.float32)
+            residuals = np.empty((lengths.sum() if step else 0, width), np.float32)
         return kernels(width).sweep(
             glade.read_only(weights.reshape(self.shape)),
             glade.read_only(self.mask),
             sentences,
             labels,
-            np.arange(len(sentences.offsets) - 1) if order is None else order,
-            self._workspace(sentences),
+            order,
+            self._workspace(lengths.max(initial=0)),
             residuals,
             np.empty((0, width), np.float32) if target is None else target.reshape(self.shape),
             glade.read_only(np.empty((0, 2), np.float32) if pace is None else pace),
@@ -77,7 +79,7 @@ class Chain:
     def best_labels(self, weights: np.ndarray, sentences: Sentences) -> np.ndarray:
         transitions = np.where(self.mask, weights[: self.transition_rows], FAR_BELOW)
         labels = np.empty(sentences.offsets[-1], np.int32)
-        best = np.empty((_longest(sentences), self.shape[1]), np.float32)
+        best = np.empty((np.diff(sentences.offsets).max(initial=0), self.shape[1]), np.float32)
         kernels(self.shape[1]).viterbi(glade.read_only(weights), transitions, sentences, best, labels)
         return labels
 
@@ -87,8 +89,8 @@ class Chain:
         self.sweep(weights, sentences, labels, residuals=residuals)
         return np.clip(residuals[np.arange(len(labels)), labels] + 1, 0, 1)
 
-    def _workspace(self, sentences: Sentences) -> Workspace:
-        longest, width = _longest(sentences), self.shape[1]
+    def _workspace(self, longest: int) -> Workspace:
+        width = self.shape[1]
         moves, reverse, slopes = np.zeros((3, *self.mask.shape), np.float32)
         alpha, emitted = np.empty((2, longest, width), np.float32)
         padding = np.where(np.arange(width) < len(self.labels), np.float32(0), FAR_BELOW)
@@ -101,10 +103,6 @@ def split_ranges(column: Any, ranges: np.ndarray) -> list[np.ndarray]:
     runs = short_runs(ranges, _RUN_SENTENCES)
     before = np.cumsum(column.offsets[runs[:, 1]] - column.offsets[runs[:, 0]]) // PIECE_TOKENS
     return np.split(runs, np.flatnonzero(np.diff(before)) + 1) if len(runs) else []
-
-
-def _longest(sentences: Sentences) -> int:
-    return int(np.diff(sentences.offsets).max(initial=0))
 
 
 @glade.jit(_nrt=False)

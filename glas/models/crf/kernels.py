@@ -123,16 +123,16 @@ def kernels(width: int) -> Kernels:
         batch: int,
         lock: Any,
     ) -> float:
-        """Returns the summed negative log-likelihood.
+        """Returns the summed negative log-likelihood of the sentences that `order` numbers.
 
-        Unless `residuals` is empty, it receives each token's marginals less 1 at its label. Then, for each
+        Unless `residuals` is empty, it receives their tokens' marginals, less 1 at each label. Then, for each
         batch of sentences, every row of `target` in use moves by -step * rate * gradient, and shrinks.
         """
         offsets, starts = sentences.offsets, sentences.starts
         moves, reverse, slopes = work.moves, work.reverse, work.slopes
-        count, loss = len(allowed) - 2, 0.0
+        count, loss, filled = len(allowed) - 2, 0.0, 0
         for opening in range(0, len(order), batch):
-            members = order[opening : opening + batch]
+            members, applied = order[opening : opening + batch], filled
             top = _exponentiate_transitions(weights, allowed, moves, reverse, slopes)
             for sentence in members:
                 first, length = offsets[sentence], offsets[sentence + 1] - offsets[sentence]
@@ -140,14 +140,15 @@ def kernels(width: int) -> Kernels:
                     continue
                 loss += forward(weights, sentences, first, length, labels, work)
                 if len(residuals):
-                    backward(first, length, work, residuals, slopes)
+                    backward(filled, length, work, residuals, slopes)
                 previous = count
                 for token in range(first, first + length):
                     loss += top - weights[previous, labels[token]]
                     slopes[previous, labels[token]] -= _ONE
                     previous = labels[token]
                     if len(residuals):
-                        residuals[token, previous] -= _ONE
+                        residuals[filled, previous] -= _ONE
+                    filled += 1
                 loss += top - weights[count + 1, previous]
                 slopes[count + 1, previous] -= _ONE
             if step == 0:
@@ -163,7 +164,8 @@ def kernels(width: int) -> Kernels:
                         used = np.uint64(sentences.attributes[entry])
                         rate = step * pace[used, RATE]
                         keep = _ONE / (_ONE + rate * pace[used, DECAY])
-                        nudge(target, used, residuals, token, rate * sentences.values[entry], keep)
+                        nudge(target, used, residuals, applied, rate * sentences.values[entry], keep)
+                    applied += 1
             release(lock)
         return loss
 

@@ -1,8 +1,11 @@
 """The CRF's negative log-likelihood, for batch and stochastic descent."""
 
+import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 
@@ -14,11 +17,13 @@ from glas.models.objective import Penalty
 from glas.models.stochastic import StochasticModel
 from glas.models.swept import SweptModel, SweptObjective, sum_of_squares
 
+MOST_KEPT_ENTRIES = 1 << 23
+
 
 class Labelled(NamedTuple):
     sentences: Sentences
     labels: np.ndarray
-    order: np.ndarray | None
+    order: np.ndarray  # the sentences to visit
 
 
 class _ChainModel(SweptModel):
@@ -38,11 +43,16 @@ class ChainObjective(SweptObjective[Labelled]):
         uses: np.ndarray,
         squares: np.ndarray,
         transitions: np.ndarray,
+        is_whole: bool,
     ) -> None:
-        """Attributes occur `uses` times, with these sums of `squares`. `transitions` are counts, [from, to]."""
+        """Attributes occur `uses` times, with these sums of `squares`. `transitions` are counts, [from, to].
+
+        `is_whole` says that these cover every row of the table, with none filtered out.
+        """
         self.chain, self.labels, self.l2, self.penalty = chain, labels, l2, Penalty(l2=l2)
         self.size = chain.shape[0] * chain.shape[1]
         sentences = transitions[-1].sum()
+        self.name, self.is_small = uuid4(), is_whole and uses.sum() <= MOST_KEPT_ENTRIES
         self.row_cost = float(uses.sum() / sentences * chain.shape[1])
         departures = np.r_[transitions.sum(axis=1), sentences] + 1
         self.squares = np.r_[departures, squares]
@@ -69,12 +79,11 @@ class ChainObjective(SweptObjective[Labelled]):
     def pieces(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[Labelled]:
         rng = np.random.default_rng(chunk.seed)
         splits = split_ranges(chunk.table[self.labels.column], chunk.ranges)
+        whole = self._kept_whole(chunk) if self.is_small else None
         for split in rng.permutation(len(splits)) if shuffle else range(len(splits)):
-            sentences = self.chain.sentences(chunk.table, splits[split])
-            labels = self.labels.read(chunk.table, splits[split], sentences.offsets)
-            yield Labelled(
-                sentences, labels, rng.permutation(len(sentences.offsets) - 1) if shuffle else None
-            )
+            piece = whole or self._read(chunk.table, splits[split])
+            order = replace(chunk, ranges=splits[split]).positions if whole else piece.order
+            yield piece._replace(order=rng.permutation(order) if shuffle else order)
 
     def loss(self, piece: Labelled, weights: np.ndarray, gradient: np.ndarray | None = None) -> float:
         if gradient is None:
@@ -84,6 +93,31 @@ class ChainObjective(SweptObjective[Labelled]):
     def move(self, piece: Labelled, weights: np.ndarray, step: float, batch: int, lock: np.ndarray) -> float:
         return self.chain.sweep(weights, *piece, weights, self.pace, step, batch, lock)
 
+    def _read(self, table: glade.Table, ranges: np.ndarray) -> Labelled:
+        sentences = self.chain.sentences(table, ranges)
+        labels = self.labels.read(table, ranges, sentences.offsets)
+        return Labelled(sentences, labels, np.arange(len(sentences.offsets) - 1))
+
+    def _kept_whole(self, chunk: glade.Chunk) -> Labelled:
+        """A small table's attributes, which a process extracts just once in a run."""
+        table, key = chunk.table, (self.name, id(chunk.table))
+        with chunk.memo.setdefault(self.name, threading.Lock()):
+            if key not in chunk.memo:
+                splits = split_ranges(table[self.labels.column], np.array([[0, table.rows]]))
+                chunk.memo[key] = table, _joined([self._read(table, ranges) for ranges in splits])
+        return chunk.memo[key][1]
+
     @cached_property
     def _gradient_pace(self) -> np.ndarray:
         return np.stack([self.moves, np.zeros_like(self.moves)], axis=1)
+
+
+def _joined(pieces: list[Labelled]) -> Labelled:
+    offsets, starts, attributes, values = zip(*(piece.sentences for piece in pieces), strict=True)
+    offsets, starts = (
+        np.r_[0, np.concatenate(list(map(np.diff, edges))).cumsum()] for edges in (offsets, starts)
+    )
+    sentences = Sentences(offsets, starts, np.concatenate(attributes), np.concatenate(values))
+    return Labelled(
+        sentences, np.concatenate([piece.labels for piece in pieces]), np.arange(len(offsets) - 1)
+    )

@@ -10,6 +10,8 @@ from glas.models.crf.chain import split_ranges
 from glas.models.crf.labels import LabelReader
 from glas.models.key_index import KeyCounts
 
+MANY_ATTRIBUTES = 100_000  # by then most occur once, and teach nothing that the others do not
+
 
 class Survey(glade.GLA):
     def __init__(self, attributes: Attributes, labels: LabelReader, label_count: int) -> None:
@@ -39,10 +41,11 @@ class Survey(glade.GLA):
         state.uses.merge(other.uses)
         state.squares.merge(other.squares)
 
-    def common(self, state: Any, min_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def common(self, state: Any, min_count: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The keys in use, with their counts and sums of squared values. The commonest share cache lines."""
         keys, uses = state.uses.sorted()
         squares = state.squares.sorted()[1] if self.attributes.has_values else uses
+        min_count = min_count or 1 + (len(keys) > MANY_ATTRIBUTES)
         kept = np.flatnonzero((uses >= min_count) & (keys != UNKNOWN) & (squares > 0))
         kept = kept[np.argsort(-uses[kept], kind="stable")]
         return keys[kept], uses[kept], squares[kept]

@@ -1,8 +1,9 @@
 """CRF++-style feature templates: their syntax, and the default."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import glade
@@ -19,15 +20,16 @@ class Field:
     column: str
     view: str
 
-    def of(self, text: str) -> str:
+    def of(self, texts: Iterable[str]) -> list[str]:
         if self.view == "x":
-            return text
-        if self.view == "lower":
-            return text.lower()
+            return list(texts)
         if self.view == "shape":
-            return _shape(text)
-        length = int(self.view[-1])
-        return text[:length].lower() if self.view.startswith("prefix") else text[-length:].lower()
+            kinds = [text.translate(_KINDS) for text in texts]
+            shapes = {kind: "".join(key for key, _ in groupby(kind)) for kind in set(kinds)}
+            return [shapes[kind] for kind in kinds]
+        length = None if self.view == "lower" else int(self.view[-1])
+        part = slice(-length, None) if length and self.view.startswith("suffix") else slice(length)
+        return [text[part].lower() for text in texts]
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ def _unigram(line: str, columns: Sequence[str]) -> Line:
 
 
 class _CharacterKinds(dict[int, str]):
+    """A word's shape is its kinds of character without repeats: `Aa-0` for `Covid-19`."""
+
     def __missing__(self, code: int) -> str:
         letter = chr(code)
         kind = "A" if letter.isupper() else "a" if letter.isalpha() else "0" if letter.isdigit() else letter
@@ -125,9 +129,3 @@ class _CharacterKinds(dict[int, str]):
 
 
 _KINDS = _CharacterKinds()
-_REPEATS = re.compile(r"(?<=(.))\1+")
-
-
-def _shape(text: str) -> str:
-    """`Aa-0` for `Covid-19`."""
-    return _REPEATS.sub("", text.translate(_KINDS))

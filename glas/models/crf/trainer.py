@@ -32,7 +32,7 @@ from glas.models.swept import refuse_oversized, require_penalty
 log = logging.getLogger("glade")
 
 MOST_LABELS = 1024
-SGD_TOLERANCE = 0.02
+SGD_TOLERANCE = 0.05
 
 
 @dataclass(kw_only=True)
@@ -44,11 +44,13 @@ class CRF(Trainer):
     ] = None
     l2: Annotated[float, "the penalty is l2 / 2 times the sum of the squared weights"] = 1.0
     label: Annotated[str, "the column that lists each sentence's labels"] = "label"
-    min_count: Annotated[int, "leave out attributes that occur fewer times than this"] = 1
+    min_count: Annotated[
+        int | None, "leave out attributes that occur fewer times; by default 1, or 2 past 100,000 attributes"
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_count("min_count")
+        self._require_count("min_count", None)
         require_penalty(self.l2)
 
     def minimise(
@@ -83,11 +85,12 @@ class CRF(Trainer):
         state = (yield glade.Pass(survey)).state
         keys, uses, squares = survey.common(state, self.min_count)
         if not len(keys):
-            raise glade.InputError(f"no attribute occurs min_count = {self.min_count} times")
+            raise glade.InputError(f"no attribute occurs min_count = {self.min_count or 1} times")
         refuse_oversized(len(keys) * len(labels), run.memory, "raise min_count, or shorten the template")
         log.info("%s attributes, %s labels", f"{len(keys):,}", len(labels))
         chain = Chain(attributes, keys, labels, Scheme(labels).allowed(seen=state.transitions > 0))
-        return ChainObjective(chain, reader, self.l2, uses, squares, state.transitions)
+        is_whole = state.transitions[-1].sum() == run.table.rows
+        return ChainObjective(chain, reader, self.l2, uses, squares, state.transitions, is_whole)
 
     def model(self, objective: ChainObjective, fit: Fit) -> CRFModel:
         model = CRFModel(objective.chain, fit.weights, self.label, self.l2)

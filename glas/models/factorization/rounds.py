@@ -25,13 +25,19 @@ _START_SPREAD = 0.01  # strong factors grow from near zero sooner than those tha
 
 
 class Round(RatingObjective):
-    """A few passes whose step falls in a line to zero."""
+    """A few passes whose step falls in a line to zero, each step being used for `repeats` of them."""
 
     def __init__(
-        self, like: RatingObjective, step: float, l2: float, passes: int, holdout: Holdout | None = None
+        self,
+        like: RatingObjective,
+        step: float,
+        l2: float,
+        passes: int,
+        repeats: int,
+        holdout: Holdout | None,
     ) -> None:
         super().__init__(like.reader, like.rank, l2)
-        self.step, self.passes, self.holdout = step, passes, holdout
+        self.step, self.passes, self.repeats, self.holdout = step, passes, repeats, holdout
 
     def pieces(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[Ratings]:
         if self.holdout is None:
@@ -46,7 +52,7 @@ class _Annealed(SweptModel):
     objective: Round
 
     def decayed(self, step: float, passes: int) -> float:
-        return step * (1 - passes / self.objective.passes)
+        return step * (1 - (passes - passes % self.objective.repeats) / self.objective.passes)
 
     def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
         """Held-out ratings judge a round that has them, so SGD's closing scan need read nothing."""
@@ -72,7 +78,10 @@ class Rounds:
     def __init__(self, trainer: Trainer, reader: RatingReader, rank: int, l2: float | None, run: Any) -> None:
         self.trainer, self.run, self.ratings = trainer, run, reader.census.ratings
         self.holdout = Holdout(reader, run.seed) if l2 is None and self.ratings >= LEAST_RATINGS else None
-        self.length = min(max(_ROUND_RATINGS // self.ratings, 1), _LONGEST_ROUND, trainer.max_iterations)
+        self.length = min(max(_ROUND_RATINGS // self.ratings, 1), _LONGEST_ROUND)
+        # The average of many workers' models has moved only as far as one has, on its share of the ratings.
+        dilution = run.workers / 2 if trainer.parallel == "merge" else 1
+        self.repeats = math.ceil(dilution / math.sqrt(self.length))
         self.tolerance = trainer.tolerance or TOLERANCE
         self.first = RatingObjective(reader, rank, _FIRST_L2 * reader.census.spread if l2 is None else l2)
         self.standing: Standing = run.restored or Standing(
@@ -87,8 +96,11 @@ class Rounds:
             if not len(held_out.values):  # only where a few pairs have all the ratings
                 self.holdout = held_out = None
         while not standing.settled and (left := self.trainer.max_iterations - standing.passes) > 0:
-            passes = min(self.length, left)
-            rounds = [Round(self.first, step, l2, passes, self.holdout) for step, l2 in self._settings()]
+            passes = min(self.length * self.repeats, left)
+            rounds = [
+                Round(self.first, step, l2, passes, self.repeats, self.holdout)
+                for step, l2 in self._settings()
+            ]
             fits = yield from glade.in_shared_scans(map(self._train, rounds))
             losses = [_judged(one, fit, held_out) for one, fit in zip(rounds, fits, strict=True)]
             self._advance(rounds, fits, losses)
@@ -106,7 +118,8 @@ class Rounds:
         """The winner, after a last round that includes any ratings that were held out."""
         standing, fit = self.standing, self.standing.fit
         if self.holdout:
-            last = Round(self.first, self._lowered_step(), standing.l2, self.length)
+            passes = min(self.length * self.repeats, self.trainer.max_iterations)
+            last = Round(self.first, self._lowered_step(), standing.l2, passes, self.repeats, holdout=None)
             fit = replace((yield from self._train(last)), iterations=standing.passes + last.passes)
             report(fit, rows=last.passes * self.ratings)
         judge = "the error on held-out ratings" if self.holdout else "the objective"
