@@ -56,3 +56,4 @@ from .storage.stored import open_table as open_table
 from .storage.stored import verify_table as verify_table
 from .storage.table import Table as Table
 from .storage.writer import write_table as write_table
+from .execution.jackknife import enough_evidence as enough_evidence

@@ -28,6 +28,11 @@ def hidden_rows(sample: glade.Sample) -> float:
     return math.log1p(-sample.confidence) / math.log1p(-sample.rows_read / sample.rows)
 
 
+def can_bound_counts(sample: glade.Sample) -> np.ndarray:
+    """Whether each group has enough evidence for counts of rows, in which an outlier is one row like any."""
+    return glade.enough_evidence(replace(sample, outliers_unseen=False))
+
+
 def widened(estimate: glade.Estimate, down: Any, up: Any) -> glade.Estimate:
     """Add independent allowances to each side. An infinite allowance withholds the bounds."""
     if estimate.low is None:

@@ -62,6 +62,33 @@ class ColumnAggregate(glade.GLA):
         return {"x": glade.Stored(self.column)}
 
 
+@dataclass
+class BulkAggregate(ColumnAggregate):
+    """Groups and vectors go through a row kernel. A scalar column alone goes in bulk, which vectorises."""
+
+    @property
+    def by_row(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def goes_in_bulk(self) -> bool:
+        return not self.shape
+
+    def add_in_bulk(self, state: glade.State, values: np.ndarray, valid: Any, ranges: np.ndarray) -> int:
+        """Returns how many of the rows had a value."""
+        raise NotImplementedError
+
+    def accumulate(self, state: glade.State, chunk: glade.Chunk) -> None:
+        if not self.goes_in_bulk:
+            return self.by_row(state, chunk)
+        column = chunk.table[self.column]
+        used = self.add_in_bulk(state, glade.read_only(column.values), present_flags(column), chunk.ranges)
+        glade.rows_skipped(state)[...] += len(chunk) - used
+
+    def accumulate_groups(self, states: glade.State, chunk: glade.Chunk, groups: np.ndarray) -> None:
+        self.by_row.for_groups(states, chunk, groups)
+
+
 def _dense_entries(vector: Any) -> Any:
     return vector
 

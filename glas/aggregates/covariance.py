@@ -1,5 +1,7 @@
 """The covariance matrix, kept as a count, the means and the products of deviations from them."""
 
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any
@@ -8,10 +10,11 @@ import numpy as np
 
 import glade
 
+from . import comoments
 from .columns import NUMBERS, VECTORS, checked_column, present_flags, require, require_count
 
 _TILE_NUMBERS, _FEWEST_TILE_ROWS = 1 << 16, 512
-_WIDEST_WITHOUT_BLAS = 8
+_WIDEST_IN_PAIRS, _WIDEST_WITHOUT_BLAS = 4, 8
 
 
 @dataclass
@@ -34,6 +37,8 @@ class Covariance(glade.GLA):
         columns = [checked_column(self, table, name, NUMBERS + VECTORS) for name in self.names]
         self.starts = np.cumsum([0, *(getattr(column, "width", 1) for column in columns)]).tolist()
         self.width = self.starts[-1]
+        is_plain = all(column.type in NUMBERS and column.valid is None for column in columns)
+        self.in_pairs = is_plain and 2 <= self.width <= _WIDEST_IN_PAIRS
 
     def reads(self, table: glade.Table) -> list[str]:
         return self.names
@@ -47,6 +52,8 @@ class Covariance(glade.GLA):
         }
 
     def accumulate(self, state: glade.State, chunk: glade.Chunk) -> None:
+        if state.count and self.in_pairs and self._add_in_pairs(state, chunk):
+            return
         before = state.count
         for tile, sums in self._tiles(chunk, origin=state.mean):
             if not state.count or np.isnan(sums).any():
@@ -59,14 +66,28 @@ class Covariance(glade.GLA):
                         tile -= state.mean[:, None]
                     sums = tile.sum(axis=1)
             state.count += tile.shape[1]
-            products = tile @ tile.T if self.width > _WIDEST_WITHOUT_BLAS else _products(tile)
-            _include(state.count, state.mean, state.products, sums, products)
+            products = tile @ tile.T if self.width > _WIDEST_WITHOUT_BLAS else comoments.tile_products(tile)
+            comoments.include(state.count, state.mean, state.products, sums, products)
         glade.rows_skipped(state)[...] += len(chunk) - int(state.count - before)
+
+    def _add_in_pairs(self, state: glade.State, chunk: glade.Chunk) -> bool:
+        """Reading a few columns pair by pair beats copying them. It gives up if a value is missing."""
+        columns = [glade.read_only(chunk.table[name].values) for name in self.names]
+        sums, products, mean = np.empty(self.width), np.empty((self.width, self.width)), state.mean
+        for i, j in itertools.combinations(range(self.width), 2):
+            found = comoments.pair_moments(columns[i], columns[j], chunk.ranges, mean[i], mean[j])
+            sums[i], sums[j], products[i, i], products[i, j], products[j, j] = found
+            products[j, i] = products[i, j]
+            if math.isnan(found[0] + found[1]):
+                return False
+        state.count += len(chunk)
+        comoments.include(state.count, mean, state.products, sums, products)
+        return True
 
     def accumulate_groups(self, states: glade.State, chunk: glade.Chunk, groups: np.ndarray) -> None:
         counters = glade.rows_seen(states), glade.rows_skipped(states)
         for tile, _ in self._tiles(chunk, origin=np.zeros(self.width)):
-            _add_to_groups(tile, groups, states.count, states.mean, states.products, *counters)
+            comoments.add_to_groups(tile, groups, states.count, states.mean, states.products, *counters)
             groups = groups[tile.shape[1] :]
 
     def _tiles(self, chunk: glade.Chunk, origin: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -79,7 +100,7 @@ class Covariance(glade.GLA):
             tile = room[: self.width * min(most, total - skip)].reshape(self.width, -1)
             for column, start, stop in zip(columns, self.starts, self.starts[1:], strict=False):
                 if column.type in VECTORS:
-                    ranges = _piece(chunk.ranges, skip, tile.shape[1])
+                    ranges = comoments.piece_of(chunk.ranges, skip, tile.shape[1])
                     vectors = replace(chunk, ranges=ranges)[column.name]
                     tile[start:stop] = (vectors.toarray() if column.type == "sparse" else vectors).T
                     with np.errstate(invalid="ignore"):
@@ -87,7 +108,9 @@ class Covariance(glade.GLA):
                         sums[start:stop] = tile[start:stop].sum(axis=1)
                 else:
                     source = glade.read_only(column.values), present_flags(column)
-                    sums[start] = _copy_deviations(*source, chunk.ranges, skip, origin[start], tile[start])
+                    sums[start] = comoments.copy_deviations(
+                        *source, chunk.ranges, skip, origin[start], tile[start]
+                    )
             yield tile, sums
 
     def merge(self, state: glade.State, other: glade.State) -> None:
@@ -125,90 +148,3 @@ class Covariance(glade.GLA):
 def _deviation_products(matrix: np.ndarray) -> np.ndarray:
     deviations = np.sqrt(np.diagonal(matrix, axis1=-2, axis2=-1))
     return deviations[..., :, None] * deviations[..., None, :]
-
-
-@glade.jit
-def _piece(ranges: np.ndarray, skip: int, rows: int) -> np.ndarray:
-    """The ranges that hold `rows` rows, after the first `skip`."""
-    piece, count = np.empty((min(rows, len(ranges)), 2), np.int64), 0
-    for block in range(len(ranges)):
-        start = min(ranges[block, 0] + skip, ranges[block, 1])
-        stop = min(start + rows, ranges[block, 1])
-        skip, rows = skip - (start - ranges[block, 0]), rows - (stop - start)
-        if stop > start:
-            piece[count, 0], piece[count, 1] = start, stop
-            count += 1
-    return piece[:count]
-
-
-@glade.jit(fastmath=True)
-def _copy_deviations(
-    values: np.ndarray,
-    valid: np.ndarray | None,
-    ranges: np.ndarray,
-    skip: int,
-    origin: float,
-    out: np.ndarray,
-) -> float:
-    total, filled = 0.0, np.uint64(0)
-    piece = _piece(ranges, skip, len(out))
-    for block in range(len(piece)):
-        start, rows = np.uint64(piece[block, 0]), np.uint64(piece[block, 1] - piece[block, 0])
-        for row in range(rows):
-            deviation = np.float64(values[start + row]) - origin
-            if valid is not None:
-                deviation = deviation if valid[start + row] else np.nan
-            out[filled + row] = deviation
-            total += deviation
-        filled += rows
-    return total
-
-
-@glade.jit(fastmath=True)
-def _products(tile: np.ndarray) -> np.ndarray:
-    products = np.empty((len(tile), len(tile)))
-    for i in range(len(tile)):
-        for j in range(i + 1):
-            total = 0.0
-            for row in range(tile.shape[1]):
-                total += tile[i, row] * tile[j, row]
-            products[i, j] = products[j, i] = total
-    return products
-
-
-@glade.jit
-def _include(
-    count: float, mean: np.ndarray, products: np.ndarray, sums: np.ndarray, added: np.ndarray
-) -> None:
-    """Add rows, given their deviations' sums and products about `mean`. They are already in `count`."""
-    for i in range(len(mean)):
-        mean[i] += sums[i] / count
-        for j in range(len(mean)):
-            products[i, j] += added[i, j] - sums[i] * sums[j] / count
-
-
-@glade.jit
-def _add_to_groups(
-    tile: np.ndarray,
-    groups: np.ndarray,
-    counts: np.ndarray,
-    means: np.ndarray,
-    products: np.ndarray,
-    seen: np.ndarray,
-    skipped: np.ndarray,
-) -> None:
-    deviations = np.empty(len(tile))
-    for row in range(tile.shape[1]):
-        group, complete = np.uint32(groups[row]), True
-        for i in range(len(tile)):
-            complete &= tile[i, row] == tile[i, row]
-            deviations[i] = tile[i, row] - means[group, i]
-        seen[group] += 1
-        skipped[group] += not complete
-        if complete:
-            counts[group] += 1
-            share = 1 / counts[group]
-            for i in range(len(tile)):
-                means[group, i] += deviations[i] * share
-                for j in range(len(tile)):
-                    products[group, i, j] += deviations[i] * deviations[j] * (1 - share)

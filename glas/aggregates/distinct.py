@@ -1,5 +1,6 @@
 """Counting distinct values: exactly while they fit in a hash set, and then by HyperLogLog in its place."""
 
+import functools
 import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
@@ -9,7 +10,8 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 import glade
 
-from .columns import require, require_count
+from .columns import TIMES, BulkAggregate, require, require_count
+from .reductions import is_present, rows_of
 from .sketch import Sketch, as_rows, merge_compiled, scrambled, stack_shape
 
 _FIELDS = ("memory", "held")
@@ -19,7 +21,7 @@ _MANY_UNITS = 10**6
 
 
 @dataclass
-class Distinct(Sketch):
+class Distinct(Sketch, BulkAggregate):
     """The number of distinct values in a column: exact for few, and otherwise with bounds."""
 
     _: KW_ONLY
@@ -52,7 +54,15 @@ class Distinct(Sketch):
         return {"memory": glade.Field(self._size, np.uint8), "held": glade.Field(dtype=np.int64)}
 
     @property
-    def accumulate(self) -> Any:  # type: ignore[override]
+    def goes_in_bulk(self) -> bool:
+        return self.type != "text" and self.type not in TIMES
+
+    def add_in_bulk(self, state: glade.State, values: np.ndarray, valid: Any, ranges: np.ndarray) -> int:
+        count, state.held = _bulk_kernel(self.key)(state.memory, state.held, values, valid, ranges)
+        return count
+
+    @property
+    def by_row(self) -> Any:
         return self._flag_word if self._has_flag_per_word else self._add_value
 
     @glade.row_kernel(boundscheck=False)
@@ -122,6 +132,29 @@ def _raise_register(registers: np.ndarray, hashed: np.uint64) -> None:
     rank = np.uint8(leading_zeros(hashed | last) + np.uint64(1))
     if rank > registers[hashed & last]:
         registers[hashed & last] = rank
+
+
+@functools.cache
+def _bulk_kernel(key: Any) -> Any:
+    key = glade.jit(key, inline=True)
+
+    @glade.jit
+    def add_values(memory: np.ndarray, held: int, values: np.ndarray, valid: Any, ranges: np.ndarray) -> Any:
+        count = 0
+        for block in range(len(ranges)):
+            if held == _OVERFLOWED:  # a loop with nothing else in it
+                for row in rows_of(ranges, block):
+                    if is_present(values, valid, row):
+                        _raise_register(memory, scrambled(key(values[row])))
+                        count += 1
+            else:
+                for row in rows_of(ranges, block):
+                    if is_present(values, valid, row):
+                        held = _add(memory, held, scrambled(key(values[row])))
+                        count += 1
+        return count, held
+
+    return add_values
 
 
 @glade.jit

@@ -7,7 +7,8 @@ import numpy as np
 
 import glade
 
-from .columns import SCALARS, TIMES, VECTORS, ColumnAggregate
+from .columns import SCALARS, TIMES, VECTORS, BulkAggregate
+from .reductions import extremes
 
 
 def text_order(dictionary: glade.Dictionary) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +30,7 @@ def _greater(best: Any, value: Any) -> Any:
 
 
 @dataclass
-class _Extreme(ColumnAggregate):
+class _Extreme(BulkAggregate):
     types = SCALARS + VECTORS
     field: ClassVar[Any]
 
@@ -51,7 +52,16 @@ class _Extreme(ColumnAggregate):
         return np.uint64 if self.dtype == np.uint64 else np.int64
 
     @property
-    def accumulate(self) -> Any:  # type: ignore[override]
+    def goes_in_bulk(self) -> bool:
+        return not self.shape and self.type != "text"
+
+    def add_in_bulk(self, state: glade.State, values: np.ndarray, valid: Any, ranges: np.ndarray) -> int:
+        count, least, greatest = extremes(values, valid, ranges)
+        state.best = self.better(state.best, least if self.field is glade.Minimum else greatest)
+        return count
+
+    @property
+    def by_row(self) -> Any:
         return self._see_vector if self.shape else self._see_text if self.type == "text" else self._see_number
 
     @glade.row_kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 import glade
 
-from .bounds import hidden_rows, widened
+from .bounds import can_bound_counts, hidden_rows, widened
 from .columns import NUMBERS, ColumnAggregate, require, require_count
 
 _MOST_BINS = 1 << 24
@@ -94,7 +94,7 @@ class Histogram(ColumnAggregate):
     def estimate(self, sample: glade.Sample) -> glade.Estimate:
         """The run's `error` is a share of the tallest bin, which an empty bin can meet too."""
         counts, variance = sample.total(sample.parts.counts)
-        reach = np.where(sample.has_enough_evidence[..., None], sample.critical * np.sqrt(variance), np.nan)
+        reach = np.where(can_bound_counts(sample)[..., None], sample.critical * np.sqrt(variance), np.nan)
         hidden = hidden_rows(sample) * sample.rows_per_draw
         estimate = widened(glade.Estimate(counts, counts - reach, counts + reach), hidden, hidden)
         error = np.max((estimate.high - counts) / counts.max(axis=-1, keepdims=True).clip(1), initial=0)

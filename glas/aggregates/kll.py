@@ -1,45 +1,90 @@
 """The KLL sketch (Karnin, Lang and Liberty, 2016): a weighted selection of values that preserves ranks.
 
 `items` holds the levels one after another, highest first; an item at level h stands for 2^h rows. When it
-is full, one level is sorted, and every other item of it moves up a level. Once there are many rows, they
-enter at a higher level, with a chance to match. `book` holds the levels' sizes and the entries below.
+is full, one level is sorted, and every other item of it moves up a level. Once there are many rows, one
+from each run of 2^h enters at level h. `book` holds the levels' sizes and the entries below.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 import glade
 
+from .reductions import is_present
 from .sketch import scrambled
 
 LEVELS = 48
-USED, ENTRY_LEVEL, RANDOM = range(LEVELS, LEVELS + 3)
-BOOK_SIZE = LEVELS + 3
+USED, ENTRY_LEVEL, RANDOM, REST_OF_RUN = range(LEVELS, LEVELS + 4)
+BOOK_SIZE = LEVELS + 4
 # Variances of a rank, in rows squared. The second is still to be multiplied by q (1 - q).
 HALVING_VARIANCE, SAMPLING_VARIANCE = range(2)
 
-# Sampling begins at this many rows, or where its error falls below that of halving.
-_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM = 1 << 19, 256
+_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM = 1 << 17, 256
 
 
 @glade.jit
 def insert(items: np.ndarray, book: np.ndarray, noise: np.ndarray, value: float) -> int:
     """Add a value, and return how many of the following rows to pass over."""
+    _append(items, book, noise, value)
+    if book[USED] == len(items):
+        make_room(items, book, noise, 0)
+    return _next_gap(book, value) if book[ENTRY_LEVEL] else 0
+
+
+@glade.jit
+def insert_all(items: np.ndarray, book: np.ndarray, noise: np.ndarray, values: np.ndarray) -> None:
+    """Add what `pick` picked. Sorting it first saves most of the work."""
+    for value in values:
+        _append(items, book, noise, value)
+        if book[USED] == len(items):
+            _shrink(items, book, noise, len(items) - 1)
+
+
+@glade.jit
+def make_room(items: np.ndarray, book: np.ndarray, noise: np.ndarray, coming: int) -> None:
+    """Free an item, and sample more thinly if the rows so far and those `coming` are more than enough."""
+    enough = max(8 * len(items), min(_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM * len(items)))
+    rows, level = total_weight(book) + coming, book[ENTRY_LEVEL]
+    while rows >> level > enough:
+        level += 1
+    _raise_entry_level(items, book, noise, level)
+    _shrink(items, book, noise, len(items) - 1)
+
+
+@glade.jit
+def pick(values: np.ndarray, valid: Any, ranges: np.ndarray, book: np.ndarray, rows: int) -> np.ndarray:
+    """The values that `insert` would take from these rows, found without visiting the others."""
+    picked, count = np.empty((rows >> book[ENTRY_LEVEL]) + 1), 0
+    book[REST_OF_RUN] = 0
+    gap = _next_gap(book, np.float64(ranges[0, 0]))
+    for block in range(len(ranges)):
+        row = ranges[block, 0] + gap
+        while row < ranges[block, 1]:
+            picked[count] = values[row]
+            count += is_present(values, valid, row)
+            row += 1 + _next_gap(book, 0.0)
+        gap = row - ranges[block, 1]
+    return picked[:count]
+
+
+@glade.jit(inline=True)
+def _append(items: np.ndarray, book: np.ndarray, noise: np.ndarray, value: float) -> None:
     level = book[ENTRY_LEVEL]
     items[book[USED]] = value
     book[USED] += 1
     book[level] += 1
-    if level:
-        noise[SAMPLING_VARIANCE] += float(1 << level) * ((1 << level) - 1)
-    if book[USED] == len(items):
-        enough = max(8 * len(items), min(_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM * len(items)))
-        if total_weight(book) >> level > enough:
-            _raise_entry_level(items, book, noise, level + 1)
-        _shrink(items, book, noise, len(items) - 1)
-    if book[ENTRY_LEVEL] == 0:
-        return 0
-    return int(math.log1p(-_uniform(book, value)) / math.log1p(-1.0 / (1 << book[ENTRY_LEVEL])))
+    noise[SAMPLING_VARIANCE] += float(1 << level) * ((1 << level) - 1)
+
+
+@glade.jit(inline=True)
+def _next_gap(book: np.ndarray, value: float) -> int:
+    """The rows before the next pick, which is anywhere in the next run."""
+    last = (1 << book[ENTRY_LEVEL]) - 1
+    place = _random_bits(book, value) & last
+    gap, book[REST_OF_RUN] = book[REST_OF_RUN] + place, last - place
+    return gap
 
 
 @glade.jit
@@ -50,12 +95,11 @@ def total_weight(book: np.ndarray) -> int:
     return weight
 
 
-@glade.jit
-def _uniform(book: np.ndarray, value: float) -> float:
+@glade.jit(inline=True)
+def _random_bits(book: np.ndarray, value: float) -> int:
     """The data stirs the generator, so that sketches of different rows make independent choices."""
-    bits = scrambled(book[RANDOM] ^ np.float64(value).view(np.int64))
-    book[RANDOM] = np.int64(bits)
-    return (bits >> np.uint64(11)) * 2.0**-53
+    book[RANDOM] += 1 + np.float64(value).view(np.int64)
+    return np.int64(scrambled(book[RANDOM]))
 
 
 @glade.jit
@@ -86,7 +130,7 @@ def _halve(items: np.ndarray, book: np.ndarray, noise: np.ndarray, level: int) -
     start = stop - book[level]
     ordered = _sorted(items[start:stop])
     end = start
-    for index in range(int(_uniform(book, ordered[len(ordered) // 2]) < 0.5), len(ordered), 2):
+    for index in range(_random_bits(book, ordered[len(ordered) // 2]) & 1, len(ordered), 2):
         items[end] = ordered[index]
         end += 1
     for index in range(book[USED] - stop):

@@ -9,7 +9,9 @@ import numpy as np
 import glade
 
 from . import kll
-from .columns import NUMBERS, TIMES, require, require_count
+from .bounds import can_bound_counts
+from .columns import NUMBERS, TIMES, BulkAggregate, require, require_count
+from .reductions import extremes
 from .sketch import Sketch, as_rows, merge_compiled, stack_shape
 
 _FIELDS = ("items", "book", "noise")
@@ -41,7 +43,7 @@ def as_column_values(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 @dataclass
-class Quantiles(Sketch):
+class Quantiles(Sketch, BulkAggregate):
     """Quantiles of a column in one pass: exact for few rows, and otherwise with bounds."""
 
     q: Shares = (0.25, 0.5, 0.75)
@@ -70,8 +72,23 @@ class Quantiles(Sketch):
             "greatest": glade.Maximum(),
         }
 
+    def add_in_bulk(self, state: glade.State, values: np.ndarray, valid: Any, ranges: np.ndarray) -> int:
+        count, least, greatest = extremes(values, valid, ranges)
+        if count:
+            state.least, state.greatest = min(state.least, least), max(state.greatest, greatest)
+            sketch = state.items, state.book, state.noise
+            kll.make_room(*sketch, count)
+            is_time = self.type in TIMES
+            rows = int((ranges[:, 1] - ranges[:, 0]).sum())
+            picked = kll.pick(values.view(np.int64) if is_time else values, valid, ranges, state.book, rows)
+            picked.sort()
+            kll.insert_all(
+                *sketch, picked[picked.searchsorted(least) :] if is_time else picked
+            )  # NaT is least
+        return count
+
     @glade.row_kernel(boundscheck=False)
-    def accumulate(state: Any, row: Any) -> None:
+    def by_row(state: Any, row: Any) -> None:
         value = np.float64(row.x)
         state.least = value if value < state.least else state.least
         state.greatest = value if value > state.greatest else state.greatest
@@ -88,21 +105,22 @@ class Quantiles(Sketch):
 
     def estimate(self, sample: glade.Sample) -> glade.Estimate:
         state, shares = sample.state, checked_shares(self.q)
-        values = self._values_at(state, shares)
         rows = np.maximum(glade.rows_used(state), 1.0)[..., None]
         halving, sampling = state.noise[..., :1], state.noise[..., 1:]
         reach = sample.critical_for(_MANY_UNITS) * np.sqrt(halving + sampling * shares * (1 - shares)) / rows
         if sample.exact:
             reach = np.where((shares == 0) | (shares == 1), 0, reach)
-            low, high = (self._values_at(state, (shares + by).clip(0, 1)) for by in (-reach, reach))
-            return glade.Estimate(*map(self._presented, (values, low, high)), exact=not reach.any())
+            wanted = np.concatenate([shares + side * reach for side in (0, -1, 1)], axis=-1).clip(0, 1)
+            value_and_bounds = np.split(self._values_at(state, wanted), 3, axis=-1)
+            return glade.Estimate(*map(self._presented, value_and_bounds), exact=not reach.any())
+        values = self._values_at(state, shares)
 
         # Woodruff's interval: bound the share of rows below the value, and read the values at its ends.
         reach = (
             np.hypot(reach, sample.critical * np.sqrt(self._share_variance(sample, values, shares)))
             + 1 / rows
         )
-        known = sample.has_enough_evidence[..., None] & (reach < np.minimum(shares, 1 - shares))
+        known = can_bound_counts(sample)[..., None] & (reach < np.minimum(shares, 1 - shares))
         low, high = (self._values_at(state, np.where(known, shares + by, np.nan)) for by in (-reach, reach))
         return glade.Estimate(*map(self._presented, (values, low, high)))
 

@@ -9,7 +9,8 @@ import numpy as np
 import glade
 
 from .bounds import hidden_rows, known_extremes, widened
-from .columns import ColumnAggregate, rows_per_feature
+from .columns import BulkAggregate, rows_per_feature
+from .reductions import float_sum, integer_sum
 
 # An integer is summed as three digits of this many bits, none of which overflows before 2^41 rows.
 _DIGIT_BITS = 22
@@ -58,7 +59,7 @@ class Count(glade.GLA):
 
 
 @dataclass
-class _Total(ColumnAggregate):
+class _Total(BulkAggregate):
     """A floating-point sum, and the number of values in it."""
 
     def prepare(self, table: glade.Table) -> None:
@@ -70,10 +71,18 @@ class _Total(ColumnAggregate):
         return fields | ({"gaps": glade.Additive(self.shape, np.int64)} if self.shape else {})
 
     @property
-    def accumulate(self) -> Any:  # type: ignore[override]
+    def by_row(self) -> Any:
         return self._add_vector if self.shape else self._add_number
 
-    @glade.row_kernel(fastmath=True)
+    def add_in_bulk(self, state: glade.State, values: np.ndarray, valid: Any, ranges: np.ndarray) -> int:
+        count, total = (
+            float_sum(values, ranges) if self.type == "float" else integer_sum(values, valid, ranges)
+        )
+        state.total += float(total)
+        state.rows += count
+        return count
+
+    @glade.row_kernel
     def _add_number(state: Any, row: Any) -> None:
         state.total += row.x
         state.rows += 1
@@ -126,8 +135,17 @@ class Sum(_Total):
         return super().init()
 
     @property
-    def accumulate(self) -> Any:  # type: ignore[override]
-        return self._add_integer if self._is_whole else super().accumulate
+    def by_row(self) -> Any:
+        return self._add_integer if self._is_whole else super().by_row
+
+    def add_in_bulk(self, state: glade.State, values: np.ndarray, valid: Any, ranges: np.ndarray) -> int:
+        if not self._is_whole:
+            return super().add_in_bulk(state, values, valid, ranges)
+        count, total = integer_sum(values, valid, ranges)
+        state.low += total & _DIGIT_MASK
+        state.middle += (total >> _DIGIT_BITS) & _DIGIT_MASK
+        state.high += total >> 2 * _DIGIT_BITS
+        return count
 
     @glade.row_kernel
     def _add_integer(state: Any, row: Any) -> None:

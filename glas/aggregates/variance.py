@@ -8,13 +8,14 @@ import numpy as np
 import glade
 
 from .bounds import hidden_rows, known_extremes, widened
-from .columns import ColumnAggregate, present_flags, require_count, rows_per_feature
+from .columns import BulkAggregate, require_count, rows_per_feature
+from .reductions import is_present
 
 _TILE_ROWS = 1024
 
 
 @dataclass
-class Variance(ColumnAggregate):
+class Variance(BulkAggregate):
     """The variance of a column, or of each feature of a vector column."""
 
     _: KW_ONLY
@@ -36,23 +37,16 @@ class Variance(ColumnAggregate):
         }
         return fields | ({"rows": glade.Additive(), "gaps": glade.Additive(shape)} if shape else {})
 
-    def accumulate(self, state: glade.State, chunk: glade.Chunk) -> None:
-        if self.shape:
-            return self._add_vector(state, chunk)
-        column = chunk.table[self.column]
+    @property
+    def by_row(self) -> Any:
+        return self._add_vector if self.shape else self._add_number
+
+    def add_in_bulk(self, state: glade.State, values: np.ndarray, valid: Any, ranges: np.ndarray) -> int:
         before = state.count
         state.count, state.mean, state.squares = _add_tiles(
-            glade.read_only(column.values),
-            present_flags(column),
-            chunk.ranges,
-            before,
-            state.mean,
-            state.squares,
+            values, valid, ranges, before, state.mean, state.squares
         )
-        glade.rows_skipped(state)[...] += len(chunk) - int(state.count - before)
-
-    def accumulate_groups(self, states: glade.State, chunk: glade.Chunk, groups: np.ndarray) -> None:
-        (self._add_vector if self.shape else self._add_number).for_groups(states, chunk, groups)
+        return int(state.count - before)
 
     @glade.row_kernel
     def _add_number(state: Any, row: Any) -> None:
@@ -137,7 +131,7 @@ def _deviations(
 ) -> tuple[int, float, float]:
     count, total, squares = 0, 0.0, 0.0
     for row in range(np.uint64(start), np.uint64(stop)):
-        present = values[row] == values[row] if valid is None else valid[row]
+        present = is_present(values, valid, row)
         deviation = np.float64(values[row]) - origin if present else 0.0
         count += present
         total += deviation

@@ -69,7 +69,9 @@ class KMeans(glade.GLA):
             variance = state.cost / state.sizes.sum() / self.space.width
             if not run.filtered:
                 variance = self.space.variance.mean()
-            converged = bool(moved <= self.tolerance * variance or np.array_equal(means, centers))
+            converged = bool(
+                moved <= self.tolerance * variance or self._is_rounding(means - centers, centers, state)
+            )
             model = self._model(centers, state, iteration, converged)
             run.report(model, iteration=iteration, objective=model.objective)
             if converged:
@@ -87,6 +89,11 @@ class KMeans(glade.GLA):
             drawn = (yield glade.Pass(Draw(Centers(self.space, means[filled]), len(empty)))).value
             means[empty[: len(drawn)]] = drawn
         return means
+
+    def _is_rounding(self, moves: np.ndarray, centers: np.ndarray, state: glade.State) -> bool:
+        """Whether no row changed cluster, as far as the features' precision can tell."""
+        spread = np.sqrt(state.cost / state.sizes.sum() / self.space.width)
+        return bool((np.abs(moves) <= np.finfo(self.space.dtype).eps * (np.abs(centers) + 4 * spread)).all())
 
     def _model(self, centers: np.ndarray, state: glade.State, iterations: int, converged: bool) -> Clusters:
         return Clusters(

@@ -26,17 +26,7 @@ class Assign(glade.GLA):
         return fields | ({"sums": glade.Additive((count, width))} if self.with_sums else {})
 
     def accumulate(self, state: glade.State, chunk: glade.Chunk) -> None:
-        for piece in self.centers.assign(chunk, state.sums if self.with_sums else None):
-            state.cost += _tally(piece.clusters, piece.distances, state.sizes)
-
-
-@glade.jit
-def _tally(clusters: np.ndarray, distances: np.ndarray, sizes: np.ndarray) -> float:
-    cost = 0.0
-    for row in range(len(clusters)):
-        sizes[np.uint64(clusters[row])] += 1
-        cost += distances[row]
-    return cost
+        state.cost += self.centers.tally(chunk, state.sizes, state.sums if self.with_sums else None)
 
 
 @dataclass
