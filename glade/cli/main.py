@@ -1,6 +1,8 @@
 """The `glade` command: its arguments. Each command's module is imported only when it runs."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import sys
 from pathlib import Path
@@ -67,6 +69,9 @@ def parser(command: str | None = None) -> argparse.ArgumentParser:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    # Importing numba makes many lasting objects. Searching them for garbage slows both start and exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with exit_codes():
         root = parser(arguments[0] if arguments else None)
         options = vars(root.parse_args(arguments))
