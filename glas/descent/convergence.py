@@ -21,6 +21,7 @@ class Convergence:
         self.objective, self.examiner = objective, examiner
         self.tolerance = tolerance
         self.values: list[float] = []  # at the exact points since the smoothing last changed
+        self.earlier = 0  # how many came before that
         self.floor: float | None = None
         self.next_examination = 0
         self.rule = ""
@@ -53,21 +54,23 @@ class Convergence:
 
     def narrower_smoothing(self, point: Point, proposal: Proposal, goal: float) -> float | None:
         """The next stage's smoothing, once this stage's is what keeps the point from the optimum."""
-        if point.slack <= goal / 3:
+        if point.slack <= goal / 2 or self._left_in_stage(point, proposal) + point.noise > point.slack:
             return None
-        remaining = proposal.decrement if proposal.gap is not None else self._recent_gain(point, proposal)
-        if remaining + point.noise > point.slack / 2:
-            return None
+        self.earlier += len(self.values)
         self.values.clear()
         self.next_examination = 0
-        return self.objective.smoothing * float(np.clip((goal / 4 / point.slack) ** 0.7, 0.25, 0.7))
+        return self.objective.smoothing * float(np.clip((goal / 3 / point.slack) ** 0.7, 0.25, 0.7))
 
-    def _recent_gain(self, point: Point, proposal: Proposal) -> float:
+    def _left_in_stage(self, point: Point, proposal: Proposal) -> float:
+        """A rough figure, which only decides when to move on."""
+        if proposal.gap is not None:
+            return 2 * proposal.decrement
         if not point.exact:
             return 10 * proposal.decrement
-        return (
+        recent = (
             self.values[len(self.values) * 2 // 3 - 1] - self.values[-1] if len(self.values) > 3 else np.inf
         )
+        return min(self.objective.gap_bound(point), (1 if self.examiner else 10) * recent)
 
     def _trend(self, point: Point, proposal: Proposal) -> float:
         """What is left to gain if each stretch of iterations gains the same share of what the last one did."""
@@ -75,7 +78,7 @@ class Convergence:
             return 0.0
         if not point.exact:
             return TREND_SAFETY * proposal.decrement if self.examiner else np.inf
-        stretch = max(2, len(self.values) // 5)
+        stretch = max(2, (self.earlier + len(self.values)) // 5)
         if len(self.values) <= 2 * stretch:
             return np.inf
         oldest, middle, newest = self.values[-1 - 2 * stretch :: stretch]

@@ -164,7 +164,7 @@ class Descent:
                 )
             )
         if self.failures >= MOST_FAILURES or (
-            self.failures and proposal.decrement <= 1e-16 * size and point.slack <= goal / 3
+            self.failures and proposal.decrement <= 1e-16 * size and point.slack <= goal / 2
         ):
             if not self.objective.convex:
                 return self._final(converged=True, reason=self.convergence.reason())

@@ -94,7 +94,7 @@ class Newton(Steepest):
         """Enough for the next step to reach the tolerance, if the quadratic model and the cost allow."""
         size = self.objective.size
         useful = size * min(8 * SAFETY * outlook / self.tolerance, 4 / outlook, MOST_ROWS)
-        affordable = point.rows * self.objective.row_cost / 3 / self.row_cost
+        affordable = max(point.rows, self.rows / 6) * self.objective.row_cost / 3 / self.row_cost
         rows = max(min(max(useful, 100 * size), affordable), FEWEST_ROWS * size, TRIFLE / self.row_cost)
         return self.rows if rows > self.rows / 2 else int(rows)
 

@@ -13,11 +13,13 @@ SINGLE_PRECISION_FROM = 20_000  # weights; beyond this, reading the history take
 class QuasiNewton(Steepest):
     """Under an L1 penalty it moves only the weights that are non-zero or pulled away from zero."""
 
-    curved = True
-
     def __init__(self, objective: Objective, rows: int, spare_memory: float) -> None:
         super().__init__(objective, rows)
-        real = np.dtype(np.float32 if objective.size >= SINGLE_PRECISION_FROM else np.float64)
+        # A corner's curvature jumps from row to row with every step, so the fixed scales serve better there.
+        self.curved = not objective.smoothing
+        real = np.dtype(
+            np.float32 if objective.size >= SINGLE_PRECISION_FROM and self._is_tame() else np.float64
+        )
         cheap = rows * objective.row_cost / (12 * objective.size) + 1e6 / objective.size
         fitting = spare_memory / (2 * real.itemsize * objective.size)
         pairs = int(max(min(max(cheap, FEWEST_PAIRS), MOST_PAIRS, fitting), 1))
@@ -45,6 +47,9 @@ class QuasiNewton(Steepest):
             self.order.clear()
             direction = -slope * inverse
         return Proposal(direction, -float(slope @ direction) / 2)
+
+    def _is_tame(self) -> bool:
+        return bool(self.scales.min() > 1e-20 and self.scales.max() < 1e30)
 
     def restart(self) -> None:
         self.previous = None

@@ -1,5 +1,6 @@
 """How many rows each pass reads: a few at first, more as the gradient fades, and in the end all."""
 
+import math
 from dataclasses import dataclass
 
 from glas.models.objective import Objective, Point
@@ -93,7 +94,8 @@ class Growing(Exact):
         # it. Otherwise two exact passes are needed, and a larger sample would not save either.
         unit = max(point.noise, 1e-300) / (1 / point.rows - 1 / self.rows)
         enough = 1 / (goal / 8 / unit + 1 / self.rows)
-        useful = min(max(unit / (100 * goal), self.rows / 32), self.rows / 8)
+        one_step_away = 0.1 * math.sqrt(goal * abs(point.value))  # Newton's method squares a relative gap
+        useful = min(unit / max(one_step_away, goal), self.rows / 8)
         self.ceiling = int(enough if enough <= self.rows / 3 else useful)
         if decrement > self.SETTLED * point.noise:
             self.next = int(1.3 * point.rows)

@@ -26,21 +26,22 @@ def stop_loss(
     indifference = epsilon * gain if np.isfinite(gain) else 0.0
     if values[0] - values[leader] < indifference / 2:
         leader = 0  # the step for which the direction was made, which lands weights on exact zeros
+    return values, drop_reasons(sample, losses, values, leader, indifference)
 
+
+def drop_reasons(
+    sample: "glade.Sample", losses: np.ndarray, values: np.ndarray, leader: int, indifference: float
+) -> list[str | None]:
+    """Exact pruning drops what is surely worse than the leader; approximate, what cannot win by `indifference`."""
     _, variances = sample.total(losses - losses[:, [leader]])
     least_excess = values - values[leader] - sample.critical * np.sqrt(variances)
-    reasons: list[str | None] = [
-        "not finite"
-        if value == np.inf
-        else "exact"
-        if excess > 0
-        else "approximate"
-        if excess > -indifference
-        else None
-        for value, excess in zip(values, least_excess, strict=True)
-    ]
-    reasons[leader] = None
-    return values, reasons
+    reasons: list[str | None] = [None] * len(values)
+    for candidate, (value, excess) in enumerate(zip(values, least_excess, strict=True)):
+        if not np.isfinite(value):
+            reasons[candidate] = "not finite"
+        elif excess > -indifference and candidate != leader:
+            reasons[candidate] = "exact" if excess > 0 else "approximate"
+    return reasons
 
 
 def stop_gradient(

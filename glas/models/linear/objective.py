@@ -42,7 +42,7 @@ class LinearObjective(Objective):
         self.constants = np.flatnonzero((self.spread == 0) & (features.mean != 0))
         self.label_shift = target.mean if loss is SQUARED and fit_intercept else 0.0
         self.smoothing = FIRST_SMOOTHING if loss.corner else 0.0
-        self.real: Any = _sparse_type(features) if features.is_sparse else np.dtype(features.dtype).type
+        self.real: Any = _sparse_type(features, loss) if features.is_sparse else np.dtype(features.dtype).type
         self.common = np.empty(
             0, np.intp
         )  # the features, and the intercept, whose float32 sums need emptying
@@ -178,11 +178,12 @@ class LinearObjective(Objective):
 
     def gap_bound(self, point: Point) -> float:
         """The duality gap of the rows' slopes, with a Newton estimate for the unpenalised intercept."""
-        if not self.penalty.l2 or point.diagonal is None:
+        if not self.penalty.l2:
             return np.inf
         slope = self.penalty.least_slope(point.weights, point.gradient)
         penalised = self.penalty.penalised(slope)
-        of_intercept = slope[-1] ** 2 / max(point.diagonal[-1], 1e-300) if self.fit_intercept else 0.0
+        curvature = point.diagonal[-1] if point.diagonal is not None else point.value / 10
+        of_intercept = slope[-1] ** 2 / max(curvature, 1e-300) if self.fit_intercept else 0.0
         return float(penalised @ penalised / (2 * self.penalty.l2) + 2 * of_intercept)
 
     def why_unbounded(self, point: Point) -> str | None:
@@ -203,9 +204,10 @@ class LinearObjective(Objective):
         return linear_stochastic(self)
 
 
-def _sparse_type(features: Features) -> Any:
+def _sparse_type(features: Features, loss: Loss) -> Any:
     """Float32 where a model too wide for the cache would gain from it, and no feature needs more digits."""
-    if features.width <= CACHED_FEATURES:
+    # Descent on a corner ends with many tiny gains, which rounding hides unless there are many rows.
+    if features.width <= CACHED_FEATURES or (loss.corner and features.table_rows < 200_000):
         return np.float64
     variance, squared_mean = features.variance, features.mean**2
     is_tame = (variance < 1e20) & (squared_mean <= 100 * variance) & ((variance > 1e-24) | (variance == 0))
