@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import glade
-from glas.features.checks import first_place, refuse_infinite, row_place
+from glas.features.checks import row_place
 from glas.features.recipe import is_time
 
 MOST_CLASSES = 10_000
@@ -41,39 +41,57 @@ def _gather(values: np.ndarray, ranges: np.ndarray, out: np.ndarray) -> None:
         done += len(source)
 
 
-def _checked_columns(table: glade.Table, label: str, weight: str | None, regression: bool) -> Any:
-    """The label column, once it and the weights are known to be usable."""
-    column = _complete_column(table, label, "label", text=not regression)
-    if weight is not None:
-        weights = _complete_column(table, weight, "weight", text=False)
-        if weights.stats.minimum < 0:
-            raise glade.InputError(f"{first_place(table, weights, np.signbit)}: the weight is negative")
-    return column
-
-
-def _complete_column(table: glade.Table, name: str, role: str, text: bool) -> Any:
-    column: Any = table[name]
+def _refuse_other_types(table: glade.Table, label: str, weight: str | None, regression: bool) -> None:
     if table.rows == 0:
         raise glade.InputError("the data has no rows")
-    if not isinstance(column, glade.ScalarColumn) or is_time(column) or (column.type == "text" and not text):
-        raise glade.InputError(f"the {role} column {name!r} must hold {'text or ' * text}single numbers")
-    if column.type == "int" and text and max(-(column.stats.minimum or 0), column.stats.maximum or 0) > 2**53:
-        raise glade.InputError(f"column {name!r} holds labels beyond 2^53; read them as text")
-    if column.stats.missing:
-        missing = column.missing()
-        place = row_place(table, name, int(missing.argmax())) if missing is not None else f"column {name!r}"
-        raise glade.InputError(f"{place}: the {role} is missing ({column.stats.missing:,} in all)")
-    refuse_infinite(table, column)
-    return column
+    for role, name in _roles(label, weight):
+        column, text = table[name], role == "label" and not regression
+        if (
+            not isinstance(column, glade.ScalarColumn)
+            or is_time(column)
+            or (column.type == "text" and not text)
+        ):
+            raise glade.InputError(f"the {role} column {name!r} must hold {'text or ' * text}single numbers")
+        if (
+            text
+            and column.type == "int"
+            and max(-(column.stats.minimum or 0), column.stats.maximum or 0) > 2**53
+        ):
+            raise glade.InputError(f"column {name!r} holds labels beyond 2^53; read them as text")
+
+
+def _roles(label: str, weight: str | None) -> list[tuple[str, str]]:
+    return [("label", label)] if weight is None else [("label", label), ("weight", weight)]
+
+
+def _is_suspect(column: Any, role: str) -> bool:
+    stats = column.stats
+    if stats.missing or column.type == "text":
+        return bool(stats.missing)
+    return np.isinf([float(stats.minimum), float(stats.maximum)]).any() or (
+        role == "weight" and stats.minimum < 0
+    )
+
+
+def _refuse_faults(chunk: glade.Chunk, role: str, name: str) -> None:
+    column = chunk.column(name)
+    faults = {"missing": column.missing(), "infinite": np.isinf(column.values)}
+    if role == "weight":
+        faults["negative"] = column.values < 0
+    for fault, rows in faults.items():
+        if rows is not None and rows.any():
+            place = row_place(chunk.table, name, chunk.positions[rows.argmax()])
+            raise glade.InputError(f"{place}: the {role} is {fault}; such rows can be left out with `where`")
 
 
 def census_from_statistics(
     table: glade.Table, label: str, weight: str | None, regression: bool
 ) -> Census | None:
     """The census, where the stored statistics settle it without a pass."""
-    column = _checked_columns(table, label, weight, regression)
+    _refuse_other_types(table, label, weight, regression)
+    column = table[label]
     stats, rows = column.stats, float(table.rows)
-    if weight is not None:
+    if weight is not None or _is_suspect(column, "label"):
         return None
     if regression:
         return Census(np.empty(0), np.array([rows]), float(stats.mean), float(stats.variance))
@@ -107,8 +125,9 @@ class LabelCensus(glade.GLA):
         return {"census": Census(np.empty(0), np.zeros(int(self.regression)))}
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
-        if len(chunk) == 0:
-            return
+        for role, name in _roles(self.label, self.weight):
+            if _is_suspect(chunk.table[name], role):
+                _refuse_faults(chunk, role, name)
         y = gather(chunk, self.label)
         weights = np.ones(len(y)) if self.weight is None else gather(chunk, self.weight)
         if not self.regression:

@@ -40,10 +40,10 @@ def refuse_infinite(table: glade.Table, column: Any) -> None:
         return
     stats = column.stats
     if any(np.isinf(np.asarray(extreme, np.float64)).any() for extreme in (stats.minimum, stats.maximum)):
-        raise glade.InputError(f"{first_place(table, column, np.isinf)}: the value is infinite")
+        raise glade.InputError(f"{_first_place(table, column, np.isinf)}: the value is infinite")
 
 
-def first_place(table: glade.Table, column: Any, is_faulty: Callable[[np.ndarray], np.ndarray]) -> str:
+def _first_place(table: glade.Table, column: Any, is_faulty: Callable[[np.ndarray], np.ndarray]) -> str:
     """Words for where the first faulty value lies. Rows count from 1, in the source's order."""
     values = column.values
     step = max(SEARCH_BLOCK // (values.shape[1] if values.ndim == 2 else 1), 1)

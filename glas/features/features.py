@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-import weakref
+import pickle
+import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -33,7 +34,7 @@ class Features:
     def __init__(
         self, recipe: Recipe, table: glade.Table, *, dtype: DTypeLike = np.float32, centre: bool = True
     ) -> None:
-        self.recipe, self.columns, self.width = recipe, recipe.columns, recipe.width
+        self.columns, self.width = recipe.columns, recipe.width
         self.table_rows, self.table_shuffled = table.rows, table.shuffled
         self.missing: dict[str, int] = {}
         self.unknown: dict[str, int] = {}
@@ -47,7 +48,7 @@ class Features:
             isinstance(column, glade.SparseColumn) for column in columns
         )
         self.in_place = len(columns) == 1 and _can_stay(recipe.encodings[0], columns[0], centre)
-        self._blocks: list[Block] = []
+        self._plan = _Plan(recipe)
         statistics = [
             self._add(encoding, column, start, table.rows, centre and not self.in_place)
             for encoding, column, start in zip(recipe.encodings, columns, recipe.starts, strict=False)
@@ -56,7 +57,7 @@ class Features:
             parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in zip(*statistics, strict=True)
         )
         self.dtype = columns[0].values.dtype if self.in_place else self._packed_type(dtype, centre)
-        self._packers: weakref.WeakKeyDictionary[glade.Table, Packer] = weakref.WeakKeyDictionary()
+        self._identity = uuid.uuid4().hex
 
     @classmethod
     def fit(
@@ -74,13 +75,17 @@ class Features:
         return cls(Recipe.fit(table, list(names), hash_buckets), table, dtype=dtype, centre=centre)
 
     @property
+    def recipe(self) -> Recipe:
+        return self._plan.recipe
+
+    @property
     def names(self) -> list[str]:
         return self.recipe.names()
 
     @property
     def shift(self) -> np.ndarray:
         shift = np.zeros(self.width)
-        for block in self._blocks:
+        for block in self._plan.blocks:
             if block.shift is not None:
                 shift[block.start : block.start + block.width] = block.shift
         return shift
@@ -99,10 +104,10 @@ class Features:
             else:
                 yield values, chunk.ranges, 0
             return
-        packer = self._packers.get(chunk.table)
-        if packer is None:
-            packer = self._packers[chunk.table] = Packer(self._blocks, chunk.table, self.dtype)
-        yield from packer.pieces(chunk.ranges)
+        key = (self._identity, chunk.table)
+        if key not in chunk.memo:
+            chunk.memo[key] = Packer(self._plan.blocks, chunk.table, self.dtype)
+        yield from chunk.memo[key].pieces(chunk.ranges)
 
     def log_gaps(self) -> None:
         for what, counts in (
@@ -114,12 +119,6 @@ class Features:
                 listed = ", ".join(f"{counts[name]:,} in {name!r}" for name in most[:5])
                 log.warning("%s: %s%s", what, listed, ", ..." if len(most) > 5 else "")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_packers"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _packers=weakref.WeakKeyDictionary())
-
     def _add(
         self, encoding: Encoding, column: Any, start: int, rows: int, centre: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -128,7 +127,7 @@ class Features:
         stats = column.stats
         if encoding.is_text:
             slots = encoding.slots(column.dictionary)
-            self._blocks.append(Block(*place, slots=slots))
+            self._plan.blocks.append(Block(*place, slots=slots))
             known = slots != NO_FEATURE
             counts = np.append(stats.counts, stats.missing)
             self._count_unknown(column, counts[:-1][~known[:-1]].sum())
@@ -137,7 +136,7 @@ class Features:
             return share, share * (1 - share), nonzeros
         if isinstance(column, glade.SparseColumn):
             move = encoding.index_move(column.index_base)
-            self._blocks.append(Block(*place, move=move))
+            self._plan.blocks.append(Block(*place, move=move))
             mean, variance, nonzeros = (
                 _moved(values, move, encoding.width)
                 for values in (stats.mean, stats.variance, stats.nonzeros)
@@ -149,7 +148,7 @@ class Features:
         if column.values.dtype == np.float32:  # the kernels subtract in the column's own precision
             shift = shift.astype(np.float32).astype(np.float64)
         fill = encoding.fill if len(encoding.fill) else np.zeros_like(mean)
-        self._blocks.append(Block(*place, shift=shift, fill=fill - shift))
+        self._plan.blocks.append(Block(*place, shift=shift, fill=fill - shift))
         if isinstance(column, glade.DenseColumn):
             return (
                 mean - shift,
@@ -168,6 +167,28 @@ class Features:
         is_extreme = len(varying) and (varying.min() < smallest or varying.max() > largest)
         needs_digits = not centre and _is_far_off_centre(self.mean, self.variance, 4)
         return np.dtype(np.float64 if is_extreme or needs_digits else wanted)
+
+
+class _Plan:
+    """A few small arrays for each column, which travel to workers as one, and are opened only if needed.
+
+    Every pass sends the features anew, yet a worker reads the plan just once in a run.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.blocks: list[Block] = []
+
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        if "sealed" not in vars(self):
+            self.sealed = np.frombuffer(pickle.dumps(vars(self)), np.uint8)
+        return {"sealed": self.sealed}
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("recipe", "blocks"):
+            raise AttributeError(name)
+        vars(self).update(pickle.loads(self.sealed.data))
+        return vars(self)[name]
 
 
 def _can_stay(encoding: Encoding, column: Any, centre: bool) -> bool:

@@ -18,7 +18,7 @@ Matrix = np.ndarray | tuple[np.ndarray, np.ndarray, np.ndarray]
 # The rows `ranges` of the matrix are the chunk's rows from the position `offset` on.
 Piece = tuple[Matrix, np.ndarray, int]
 
-PIECE_BYTES = 1 << 20  # small enough to stay in cache, and large enough to hide the calls from Python
+PIECE_BYTES = 2 << 20  # small enough to stay in cache, and large enough to hide the calls from Python
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Packer:
     """Holds raw addresses, so it is valid only in this process and while the table lives."""
 
     def __init__(self, blocks: Sequence[Block], table: glade.Table, dtype: np.dtype) -> None:
-        self.dtype = dtype
+        self.dtype, self.blocks = dtype, blocks  # which own some of the addresses
         self.matrices: list[tuple[np.ndarray, Block, int]] = []
         self.offsets: list[np.ndarray] = []
         sources = [np.zeros(0, packing.SOURCE)]

@@ -26,7 +26,7 @@ class Encoding:
     width: int
     # What stands in for a missing number. Empty where that is zero, as in sparse vectors.
     fill: np.ndarray = field(default_factory=lambda: np.empty(0))
-    # The categories as JSON, with null for "missing": an array reaches workers faster than a list of strings.
+    # The categories as JSON, with null for "missing": far quicker to store than a list of strings.
     vocabulary: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
     index_base: int | None = None  # what the LIBSVM training file counted from
 

@@ -227,3 +227,18 @@ def test_adult_trains_given_only_its_label(public_data):
     test = pd.read_csv(public_data / "csv/adult.test.csv.gz", skipinitialspace=True)
     assert model.converged
     assert model.evaluate(test.assign(target=test.target.str.rstrip(".")))["accuracy"] >= 0.85
+
+
+def test_a_filter_decides_the_classes_and_can_leave_out_missing_labels():
+    x, y = classified(classes=4)
+    labels = np.where(y == 3, np.nan, y)
+    model = train(glade.Where("label >= 1", glas.Logistic()), {"x": x, "label": labels})
+    assert model.classes == [1, 2]
+    np.testing.assert_allclose(model.coef, reference(x[labels >= 1], y[labels >= 1]).coef_[0], atol=5e-3)
+
+
+def test_a_class_whose_rows_weigh_nothing_leaves_the_others_unchanged():
+    x, y = classified(classes=4)
+    model = train(glas.Logistic(weight="w"), {"x": x, "label": y, "w": 1.0 * (y < 3)})
+    assert model.converged
+    np.testing.assert_allclose(model.coef[:3], reference(x[y < 3], y[y < 3]).coef_, atol=5e-3)

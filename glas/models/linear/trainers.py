@@ -105,6 +105,8 @@ class LinearTrainer(Trainer):
 
         if rivals or self.folds is not None or self.validation is not None:
             penalty, start, choice = yield from self.choose(problem, run, start, reporter)
+            # The folds' mean is already nearer the optimum than a sample's own optimum would be.
+            self.approximate &= self.method != "auto" or run.error is not None
         solution = yield from self.solve(problem, penalty, run, start, reporter(penalty))
         if solution.fit and not solution.fit.converged:
             log.warning("Training has not converged: %s.", solution.fit.reason)
