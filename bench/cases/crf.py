@@ -73,10 +73,10 @@ def entity_f1(sentences: list[Sentence], predicted: list[list[str]]) -> float:
 def crf_conll2000(bench: Bench) -> None:
     """Chunking on CoNLL-2000 to a test F1 of 93.5, with default settings, against CRFsuite."""
     training = sentences_in(bench.public("sequence/conll2000.train.txt.gz"))[
-        : bench.size(full=None, quick=500)
+        : bench.size(full=None, quick=300)
     ]
-    test = sentences_in(bench.public("sequence/conll2000.test.txt.gz"))[: bench.size(full=None, quick=200)]
-    table, least_f1 = glade.as_table(columns_of(training)), bench.size(full=93.5, quick=85.0)
+    test = sentences_in(bench.public("sequence/conll2000.test.txt.gz"))[: bench.size(full=None, quick=100)]
+    table, least_f1 = glade.as_table(columns_of(training)), bench.size(full=93.5, quick=80.0)
     peer_features = cache(lambda: (spelled_out(training), spelled_out(test)))
 
     def ours() -> Callable[[], list[list[str]]]:

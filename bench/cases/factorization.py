@@ -78,15 +78,13 @@ def rmse(predict: Predictor, test: Ratings) -> float:
 @case
 def factorization_generated(bench: Bench) -> None:
     """20M generated ratings: we search for the step and the penalty, and the peers are given good ones."""
-    rows = bench.size(full=20_000_000, quick=200_000)
+    rows = bench.size(full=20_000_000, quick=100_000)
     training = data_gen.Ratings(rows=rows).in_memory()
     test = next(iter(data_gen.Ratings(rows=rows, draw=1).batches()))
     target = EQUAL * rmse(ours(training), test)
     contenders = {
         "glade": Contender(lambda: ours(training)),
-        "LIBMF": Contender(
-            lambda epochs: libmf(training, epochs), "libmf", efforts=(7, 8, 9, 10, 12, 15, 20)
-        ),
+        "LIBMF": Contender(lambda epochs: libmf(training, epochs), "libmf", efforts=(8, 9, 10, 12, 15, 20)),
         "cmfrec": Contender(lambda iterations: cmfrec(training, iterations), "cmfrec", efforts=(4, 6, 10)),
     }
     bench.compare(

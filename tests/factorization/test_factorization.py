@@ -29,6 +29,7 @@ def rmse(model):
     "options",
     [
         {"l2": 0.4},
+        {"tolerance": 1e-4},
         {"method": "bgd", "l2": 0.4, "candidates": 4, "approximate": False, "max_iterations": 100},
         {"method": "bgd", "max_iterations": 100},
         {"method": "sgd", "max_iterations": 40},

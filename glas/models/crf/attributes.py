@@ -49,7 +49,8 @@ class Attributes(ABC):
 
 def restored_attributes(vocabularies: list[Sequence[str]], settings: dict[str, Any]) -> Attributes:
     if settings["template"] is None:
-        return ListedAttributes(*vocabularies)
+        (vocabulary,) = vocabularies
+        return ListedAttributes(vocabulary)
     return TemplateAttributes(parse_template(settings["template"], settings["columns"]), vocabularies)
 
 
@@ -102,7 +103,7 @@ class TemplateAttributes(Attributes):
             name = field.column
             if name not in taken:
                 taken[name] = aligned_with(first.offsets, table, name, ranges)
-            recode.take(taken[name].items.values, out=row, mode="wrap")
+            recode.take(taken[name].items.values.astype(np.intp), out=row, mode="wrap")
         keys = np.empty((tokens, lines), np.int64)
         _fill_keys(keys, codes, glade.read_only(first.offsets), glade.read_only(self.macros))
         starts = np.arange(0, keys.size + 1, lines)
@@ -154,12 +155,12 @@ class ListedAttributes(Attributes):
 def words_of(table: glade.Table, name: str) -> Sequence[str]:
     """The distinct items of a column that holds a list of strings in each row."""
     column = table[name]
-    if column.type == "sequence" and len(column.items) == 0:
+    if column.type == "sequence" and column.items.type == "text":
+        return column.items.dictionary
+    if column.type == "sequence" and len(column.items) == 0:  # empty lists have no type
         return []
-    if column.type != "sequence" or column.items.type != "text":
-        found = f"lists of {column.items.type}" if column.type == "sequence" else column.type
-        raise glade.InputError(f"a CRF needs a list of strings in each row of column {name!r}, not {found}")
-    return column.items.dictionary
+    found = f"lists of {column.items.type}" if column.type == "sequence" else column.type
+    raise glade.InputError(f"a CRF needs a list of strings in each row of column {name!r}, not {found}")
 
 
 def recoding(texts: Iterable[str], vocabulary: Sequence[str]) -> np.ndarray:
@@ -191,8 +192,8 @@ def _fill_keys(keys: np.ndarray, codes: np.ndarray, offsets: np.ndarray, macros:
     for sentence in range(len(offsets) - 1):
         start, stop = offsets[sentence], offsets[sentence + 1]
         for token in range(np.uint64(start), np.uint64(stop)):
-            for line in range(np.uint64(keys.shape[1])):
-                keys[token, line] = line
+            for number in range(np.uint64(keys.shape[1])):
+                keys[token, number] = number
         for macro in range(len(macros)):
             line, field = np.uint64(macros[macro, 0]), np.uint64(macros[macro, 2])
             offset, size, scale = macros[macro, 1], macros[macro, 3], macros[macro, 4]

@@ -99,14 +99,14 @@ class Chain:
 
 
 def split_ranges(column: Any, ranges: np.ndarray) -> list[np.ndarray]:
-    """The rows in `ranges`, in order, regrouped into pieces of about PIECE_TOKENS items of a sequence column."""
+    """The rows in `ranges`, in order, as pieces of about PIECE_TOKENS items of a sequence column."""
     runs = short_runs(ranges, _RUN_SENTENCES)
     before = np.cumsum(column.offsets[runs[:, 1]] - column.offsets[runs[:, 0]]) // PIECE_TOKENS
     return np.split(runs, np.flatnonzero(np.diff(before)) + 1) if len(runs) else []
 
 
 @glade.jit(_nrt=False)
-def _keep_known(starts: np.ndarray, rows: np.ndarray, values: np.ndarray, first_row: int) -> int:
+def _keep_known(starts: np.ndarray, rows: np.ndarray, values: np.ndarray, first_row: int) -> np.int64:
     """Closes the gaps that unknown attributes leave, so that the kernels need no branch for them."""
     kept, start = np.uint64(0), np.uint64(0)
     for token in range(len(starts) - 1):

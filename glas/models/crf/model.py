@@ -81,20 +81,21 @@ class CRFModel(glade.Model):
             tokens, entities = np.zeros(2, np.int64), np.zeros((3, len(scheme.entity_names)), np.int64)
             for ranges, sentences, best in self._tagged(chain, chunk):
                 truth = reader.read(table, ranges, sentences.offsets)
-                tokens += np.count_nonzero(truth == best), len(truth)
+                tokens += np.array([np.count_nonzero(truth == best), len(truth)])
                 entities += scheme.entity_counts(truth, best, sentences.offsets)
             return tokens, entities
 
-        (right, tokens), entities = map(sum, zip(*self.map_chunks(table, tally), strict=True))
+        token_counts, entity_counts = zip(*self.map_chunks(table, tally), strict=True)
+        (right, tokens), entities = np.sum(token_counts, axis=0).tolist(), np.sum(entity_counts, axis=0)
         correct, predicted, true = entities.sum(axis=1).tolist()
         by_entity = zip(scheme.entity_names.tolist(), entities.T.tolist(), strict=True)
         return {
-            "accuracy": int(right) / max(int(tokens), 1),
+            "accuracy": right / max(tokens, 1),
             "f1": 2 * correct / max(predicted + true, 1),
             "precision": correct / max(predicted, 1),
             "recall": correct / max(true, 1),
             "f1_by_entity": {name: 2 * hits / (a + b) for name, (hits, a, b) in by_entity if a + b},
-            "tokens": int(tokens),
+            "tokens": tokens,
             "unseen_labels": unseen,
         }
 
@@ -104,7 +105,7 @@ class CRFModel(glade.Model):
     def largest_coefficients(self, count: int = 20) -> list[tuple[str, float]]:
         sizes = np.abs(self.weights).ravel()
         top = np.argpartition(-sizes, min(count, sizes.size - 1))[:count]
-        top = sorted(top[sizes[top] > 0], key=lambda place: -sizes[place])
+        top = top[np.argsort(-sizes[top])][: np.count_nonzero(sizes[top])]
         return [
             (self._name(*divmod(place, self.chain.shape[1])), float(self.weights.flat[place]))
             for place in top

@@ -61,7 +61,7 @@ class CRF(Trainer):
         report: Report = lambda fit, **record: None,
         resumable: bool = False,
     ) -> Generator[glade.Pass, Any, Fit]:
-        """Tagging stops improving long before the objective does, so only a `tolerance` asks for more than SGD."""
+        """Tagging levels off long before the objective does, so SGD is enough without a `tolerance`."""
         if self.method == "auto":
             sgd = replace(self, method="sgd", tolerance=SGD_TOLERANCE)
             fit = yield from sgd.minimise(

@@ -1,8 +1,10 @@
 """Ratings kept out of training, to judge penalties on."""
 
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID, uuid4
 
 import numpy as np
 
@@ -20,6 +22,7 @@ class Holdout(glade.GLA):
 
     reader: RatingReader
     seed: int
+    name: UUID = field(default_factory=uuid4)
 
     def sides(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[tuple[Ratings, Ratings]]:
         """Each piece of the chunk, as the ratings held out and the others."""
@@ -27,6 +30,16 @@ class Holdout(glade.GLA):
         for piece in self.reader.pieces(chunk, shuffle):
             held = hold_out(piece, one_in, self.seed % 2**63)
             yield Ratings(*(array[:held] for array in piece)), Ratings(*(array[held:] for array in piece))
+
+    def others(self, chunk: glade.Chunk, shuffle: bool) -> list[Ratings]:
+        """The chunk's training ratings. One reading serves all the candidates of a shared scan."""
+        slot, wanted = (
+            (Holdout, threading.get_ident()),
+            (self.name, shuffle, chunk.seed, chunk.ranges.tobytes()),
+        )
+        if chunk.memo.get(slot, [None])[0] != wanted:
+            chunk.memo[slot] = wanted, [others for _, others in self.sides(chunk, shuffle)]
+        return chunk.memo[slot][1]
 
     def inputs(self) -> dict[str, Any]:
         return self.reader.census.columns._asdict()

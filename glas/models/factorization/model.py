@@ -136,7 +136,6 @@ class FactorizationModel(glade.Model):
             np.where(items < 0, self.unknown, items + len(self.users)),
         )
         zeros, errors = np.zeros((2, len(users)), np.float32)
-        kernels(self.width).residuals(
-            glade.read_only(self.weights), Ratings(*np.array(nodes, np.uint32), zeros), errors
-        )
+        users, items = np.array(nodes, np.uint32)
+        kernels(self.width).residuals(glade.read_only(self.weights), Ratings(users, items, zeros), errors)
         return self.rating_from(-errors)

@@ -77,7 +77,7 @@ class RatingObjective(SweptObjective[Ratings]):
         return self.census.spread**2 / 2 * sum_of_squares(errors)
 
     def _pace(self, step: float) -> np.ndarray:
-        """Each node's step, as the kernel takes it. One with few ratings has few chances, so its steps are longer."""
+        """Each node's step. One with few ratings has few chances to move, so its steps are longer."""
         if (pace := self._paces.get(step)) is None:
             counts = self.census.counts
             rates, columns = step * (np.maximum(counts, 20) / 100) ** -0.35, []

@@ -48,7 +48,7 @@ def recommendations(
 
 
 def _rated(model: FactorizationModel, exclude: glade.Table | None, users: np.ndarray) -> Any:
-    """A sparse matrix of the pairs to leave out for these users. Its last row, for unknown users, is empty."""
+    """A sparse matrix of the pairs to leave out for these users. Unknown ones have its last, empty row."""
     from scipy.sparse import csr_array
 
     pairs = [np.empty((2, 0), np.int32)]
@@ -74,7 +74,7 @@ class _Ranker:
         self.item_bias = np.pad(model.item_bias, (0, padding), constant_values=-np.inf)
 
     def best(self, users: np.ndarray, rated: Any) -> tuple[np.ndarray, ...]:
-        """For each recommendation: its user's position in `users`, its rank from 0, its item and its score."""
+        """For each recommendation: its user's position in `users`, its rank from 0, item and score."""
         # A place of -1 picks the model's last node, which is the unknown one.
         scores = self.model.factors[users, : self.model.rank] @ self.item_factors
         scores += self.item_bias

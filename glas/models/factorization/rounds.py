@@ -17,9 +17,9 @@ from glas.models.factorization.reading import RatingReader
 from glas.models.stochastic import StochasticModel
 from glas.models.swept import SweptModel
 
-TOLERANCE = 5e-3
+TOLERANCE = 5e-3  # the share of the loss that a round must gain
 _FIRST_L2 = 0.5  # in standard deviations of the ratings
-_ROUND_RATINGS, _LONGEST_ROUND = 4_000_000, 20  # a round makes as many passes as read this many ratings
+_ROUND_RATINGS, _LONGEST_ROUND = 500_000, 20  # a round makes as many passes as read this many ratings
 _FINE_STRIDE = 1.35
 _START_SPREAD = 0.01  # strong factors grow from near zero sooner than those that only fit noise
 
@@ -42,7 +42,7 @@ class Round(RatingObjective):
     def pieces(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[Ratings]:
         if self.holdout is None:
             return super().pieces(chunk, shuffle)
-        return (others for _, others in self.holdout.sides(chunk, shuffle))
+        return iter(self.holdout.others(chunk, shuffle))
 
     def stochastic(self) -> StochasticModel:
         return _Annealed(self)
@@ -82,7 +82,6 @@ class Rounds:
         # The average of many workers' models has moved only as far as one has, on its share of the ratings.
         dilution = run.workers / 2 if trainer.parallel == "merge" else 1
         self.repeats = math.ceil(dilution / math.sqrt(self.length))
-        self.tolerance = trainer.tolerance or TOLERANCE
         self.first = RatingObjective(reader, rank, _FIRST_L2 * reader.census.spread if l2 is None else l2)
         self.standing: Standing = run.restored or Standing(
             Fit(self.first.start(run.seed, _START_SPREAD), math.inf), self.first.step, self.first.l2
@@ -123,7 +122,7 @@ class Rounds:
             fit = replace((yield from self._train(last)), iterations=standing.passes + last.passes)
             report(fit, rows=last.passes * self.ratings)
         judge = "the error on held-out ratings" if self.holdout else "the objective"
-        reason = f"a round of SGD improved {judge} by less than {self.tolerance:g} of itself"
+        reason = f"a round of SGD improved {judge} by less than {TOLERANCE:g} of itself"
         unsettled = f"SGD reached max_iterations = {self.trainer.max_iterations}"
         return replace(fit, converged=standing.settled, reason=reason if standing.settled else unsettled)
 
@@ -150,9 +149,9 @@ class Rounds:
         if math.isinf(loss):  # every candidate diverged
             standing.step = winner.step / 4
             return
-        standing.settled = loss >= standing.loss * (1 - self.tolerance)
+        standing.settled = loss >= standing.loss * (1 - TOLERANCE)
         if standing.has_step and len(rounds) > 1:
-            self._aim(is_tie=max(losses) <= loss * (1 + 2 * self.tolerance))
+            self._aim(is_tie=max(losses) <= loss * (1 + 2 * TOLERANCE))
         if loss < standing.loss:
             standing.fit, standing.step, standing.l2 = fits[best], winner.step, winner.l2
             standing.loss = math.inf if by_objective else loss

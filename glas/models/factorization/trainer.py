@@ -27,7 +27,7 @@ MOST_RANK = 4096
 
 @dataclass(kw_only=True)
 class Factorization(Trainer):
-    """Predicts a rating as the mean, plus a user's and an item's biases, plus the product of their factors."""
+    """Predicts ratings from a bias and a vector of factors for each user and each item."""
 
     user: Annotated[str, "the column of user ids: numbers, text or dates"] = "user"
     item: Annotated[str, "the column of item ids"] = "item"
@@ -49,7 +49,6 @@ class Factorization(Trainer):
     def prepare(self, table: glade.Table) -> None:
         self._id_columns = id_column(table, self.user), id_column(table, self.item)
         self._data_options = table.read_options
-        self._trials: list[dict[str, float]] = []
         rating_column(table, self.rating)
 
     def iterate(self, run: Any) -> Generator[glade.Pass, Any, Any]:
@@ -60,19 +59,21 @@ class Factorization(Trainer):
         if self.l2 is None and census.ratings < LEAST_RATINGS:
             log.warning("Fewer than %d ratings are too few to choose l2 on; it is a guess.", LEAST_RATINGS)
         rounds = Rounds(self, reader, self.rank, self.l2, run.branch("rounds", lambda answer: answer))
+        self._trials = rounds.standing.trials
 
         def report(fit: Fit, **record: Any) -> None:
             self.reporter(RatingObjective(reader, self.rank, rounds.standing.l2), run)(fit, **record)
 
         if self.method == "auto" or rounds.holdout:
             yield from rounds.compete(report)
-        self._trials = rounds.standing.trials
         objective = RatingObjective(reader, self.rank, rounds.standing.l2)
+        start = None
         if self.method == "auto":
             fit = yield from rounds.finish(report)
-        else:
+            start = fit.weights.astype(np.float64) if self.tolerance else None
+        if self.method != "auto" or self.tolerance:
             fit = yield from self.minimise(
-                objective, run, report=self.reporter(objective, run), resumable=True
+                objective, run, start, self.reporter(objective, run), resumable=True
             )
         if not fit.converged:
             log.warning("Training has not converged: %s.", fit.reason)
