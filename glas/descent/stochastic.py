@@ -1,8 +1,8 @@
 """Stochastic gradient descent: plain and speculative. `sgd/approximate.py` steers the passes of both."""
 
+import copy
 import math
 from collections.abc import Callable, Generator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ import glade
 from glas.models.batched import BatchedModel
 from glas.models.objective import Objective
 
+from .descent import CORNER_TOLERANCE, SMOOTH_TOLERANCE
 from .fit import Fit, Report
 from .options import DescentOptions
-from .sgd.search import Search, Standing
+from .sgd.search import Search
 from .sgd.settings import Settings, affordable_candidates
+from .sgd.standing import Standing
 from .sgd.training import BATCH, STEP, Generation
 
 Descent = Generator[glade.Pass, Any, Fit]
@@ -25,18 +27,20 @@ _MOST_TRIALS = 3
 
 def plain_sgd(search: Search, model: Generation, settings: Settings, checkpoint: Checkpoint) -> Descent:
     """One model. A step that the user gave stays fixed, and any other decays."""
-    fixed_step = search.options.step
+    standing, fixed_step = search.standing, search.options.step
     while search.goes_on():
-        step = fixed_step or search.model.decayed(settings.step, search.passes)
+        step = fixed_step or search.model.decayed(settings.step, standing.passes)
         outcome = yield from search.train_and_score(model, settings.fixed(step))
         search.record(outcome)
-        search.standing.passes += 1
-        model = outcome.children
-        if search.has_diverged(outcome):
+        if standing.diverged or standing.jitters:
+            settings.shrink(standing.diverged)
             if fixed_step:
-                fit = yield from search.finish(search.from_best())
-                return replace(fit, converged=False, reason=f"SGD diverged with step = {step:g}; lower it")
-            model, settings.step = search.from_best(), settings.step / 4
+                trouble = "diverged" if standing.diverged else "stopped improving, but did not settle,"
+                standing.stop(
+                    f"SGD {trouble} with step = {step:g}; lower it, or leave it out", converged=False
+                )
+        model = search.from_best() if standing.diverged else outcome.children
+        standing.passes += 1
         checkpoint(model)
     return (yield from search.finish(model))
 
@@ -45,12 +49,15 @@ def speculative_sgd(
     search: Search, parents: Generation, settings: Settings, s: int, checkpoint: Checkpoint
 ) -> Descent:
     """s parents and s settings give s^2 children. The best parent's children are the next parents."""
+    standing = search.standing
     while search.goes_on():
         outcome = yield from search.train_and_score(parents, settings.draw(s))
-        settings.update(parents.settings, outcome.objectives, search.passes)
         search.record(outcome)
-        search.standing.passes += 1
-        parents = search.from_best() if search.has_diverged(outcome) else outcome.children
+        settings.update(parents.settings, outcome.objectives, standing.passes)
+        if standing.diverged or standing.jitters:
+            settings.shrink(standing.diverged)
+        parents = search.from_best() if standing.diverged else outcome.children
+        standing.passes += 1
         checkpoint(parents)
     return (yield from search.finish(parents))
 
@@ -85,22 +92,25 @@ def descend(
     resumable: bool,
 ) -> Descent:
     """Minimises `objective` by the form of SGD that the options call for."""
-    model = objective.stochastic() or BatchedModel(objective)
-    s = affordable_candidates(model, objective.size, options, run)
-    trial_rows = model.trial_rows if isinstance(options.candidates, str) and s > 1 else None
+    offered = objective.stochastic() or BatchedModel(objective)
+    s = affordable_candidates(offered, objective.size, options, run)
+    trial_rows = offered.trial_rows if isinstance(options.candidates, str) and s > 1 else None
+    start = objective.start(run.seed) if start is None else start
     if resumable and run.restored:
-        model, standing, settings, generation = run.restored
+        learned, standing, settings, generation = run.restored
+        model = learned or (yield from offered.calibrated(run, start))
     else:
-        start = objective.start(run.seed) if start is None else start
-        model = yield from model.calibrated(run, start)
-        standing, settings = Standing(Fit(start, math.inf)), Settings(model, options, run.seed)
+        model = yield from offered.calibrated(run, start)
+        tolerance = options.tolerance or (CORNER_TOLERANCE if objective.smoothing else SMOOTH_TOLERANCE)
+        standing = Standing(Fit(start, math.inf), tolerance, objective.convex)
+        settings = Settings(model, options, run.seed)
         generation = Generation(model.pack(start))
-    tolerance = options.tolerance or (1e-4 if objective.smoothing else 1e-6)
-    search = Search(model, options, tolerance, run, report, standing)
+    search = Search(model, options, run, report, standing)
 
     def checkpoint(generation: Generation) -> None:
         if resumable:
-            run.checkpoint((search.model, standing, settings, generation))
+            learned = None if search.model is offered else search.model
+            run.checkpoint((learned, copy.copy(standing), copy.deepcopy(settings), generation))
 
     if trial_rows and not search.passes:
         generation = yield from find_step(search, generation, settings, s * s, trial_rows)

@@ -44,16 +44,17 @@ class BatchedModel(StochasticModel):
             for size in np.unique(moves.batch_sizes[moves.steps > 0]):
                 candidates = np.flatnonzero((moves.batch_sizes == size) & (moves.steps > 0))
                 for batch in _batches(chunk, size):
+                    share = len(batch) * moves.penalty_scale / self.rows
                     for candidate in candidates:
                         with held(moves.lock):
-                            self._move(lanes[candidate], batch, moves.steps[candidate] * self.rates)
+                            self._move(lanes[candidate], batch, moves.steps[candidate] * self.rates, share)
 
-    def _move(self, lane: np.ndarray, batch: glade.Chunk, rates: np.ndarray) -> None:
+    def _move(self, lane: np.ndarray, batch: glade.Chunk, rates: np.ndarray, share: float) -> None:
         """A gradient step on the batch's loss, then a proximal step on its share of the penalty."""
         penalty, gradient = self.objective.penalty, np.zeros(len(lane))
         self.objective.loss_and_gradient(batch, lane.astype(np.float64), gradient)
         lane -= rates * gradient
-        shares = rates * (len(batch) / self.rows)
+        shares = rates * share
         penalty.shrink(lane, shares)
         penalty.penalised(lane)[:] /= 1 + penalty.l2 * penalty.penalised(shares)
 

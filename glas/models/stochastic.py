@@ -28,6 +28,7 @@ class Moves:
     lock: np.ndarray  # for `acquire` and `release` around each update; empty unless parallel="lock"
     rows_before: int  # rows that this worker has trained on in this pass, before this chunk
     writers: int  # workers that write these same lanes; 1 under parallel="merge"
+    penalty_scale: float = 1.0  # the table's rows for each one trained on: above 1 under a filter
 
 
 class StochasticModel(ABC):
@@ -73,7 +74,10 @@ class StochasticModel(ABC):
         """The penalty of each of the first `count` candidates."""
 
     def calibrated(self, run: Any, weights: np.ndarray) -> Generator[glade.Pass, Any, StochasticModel]:
-        """The model to train with. It may first read a sample, to learn a preconditioner."""
+        """The model to train with. If it reads rows, to learn a preconditioner, it returns a copy.
+
+        Checkpoints hold such a copy, while a model that returns itself is calibrated again on resuming.
+        """
         yield from ()
         return self
 
@@ -89,7 +93,7 @@ class StochasticModel(ABC):
         return step / (1 + passes)
 
     def variants(self, weights: np.ndarray) -> Iterable[np.ndarray]:
-        """Tidier forms of the final weights, such as sparser ones. The best by the objective is kept."""
+        """Ever tidier forms of the final weights, such as sparser ones, taken until the objective rises."""
         return ()
 
     def pack(self, weights: np.ndarray) -> np.ndarray:

@@ -34,12 +34,18 @@ class Dropped(NamedTuple):
 class Looks:
     """Steers one pass of `training`. All candidates see the same rows, so it compares them in pairs."""
 
-    def __init__(self, training: Training, epsilon: float, error: float | None) -> None:
+    def __init__(
+        self,
+        training: Training,
+        epsilon: float = 0.0,  # a parent that can win by no more than this is dropped
+        error: float | None = None,  # without it, the pass reads every row
+        snapshots_kept: int = 0,
+        on_snapshot: Callable[[Scored], None] = lambda snapshot: None,
+    ) -> None:
         self.training, self.epsilon, self.error = training, epsilon, error
+        self.snapshots_kept, self.on_snapshot = snapshots_kept, on_snapshot
         self.penalties = training.model.penalties(training.parents.lanes, len(training.parents))
         self.dropped: dict[int, Dropped] = {}
-        self.snapshots_kept = AGREEING_SNAPSHOTS if error else 0
-        self.on_snapshot: Callable[[Scored], None] = lambda snapshot: None
         self.gain = np.inf  # at most how much lower the best child is than its parent, as a share of that
         self._snapshot_penalties: list[np.ndarray] = []
 
@@ -55,7 +61,7 @@ class Looks:
             if (not len(training.settings) or self._lineage_finished(sample, units)) and is_known:
                 return True
             self._take_snapshot(sample, parent.index)
-        training.estimating = training.alive.sum() > 1 or self.error is not None
+        training.estimating = training.alive.sum() > 1 or self.snapshots_kept > 0
         training.looks += 1
         return False
 

@@ -1,4 +1,4 @@
-"""One descent's passes and bookkeeping: the best model so far, the history, and when to stop."""
+"""One descent's passes, and what it reports of them."""
 
 import math
 from collections.abc import Generator
@@ -12,12 +12,12 @@ from glas.models.stochastic import StochasticModel
 
 from ..fit import Fit, Report
 from ..options import DescentOptions
-from .approximate import Dropped, Looks, Scored
+from .approximate import AGREEING_SNAPSHOTS, Dropped, Looks, Scored
+from .standing import Standing
 from .training import BATCH, NO_SETTINGS, STEP, Generation, Training
 
-PATIENCE = 3  # passes in a row without improvement
-DIVERGED = 2.0  # times the best objective
 _FIRST_LOOK_ROWS = 32_768
+_GROWTH, _GROWTH_WITHOUT_SNAPSHOTS = 1.5, 4.0
 _SHARE_OF_ERROR = 0.25  # a pass that gains less than this much of `run.error` is the last
 
 
@@ -35,43 +35,20 @@ class Outcome:
     progressive: bool = False  # `best` is the child, judged by its losses on the way
 
 
-@dataclass
-class Standing:
-    """All that a checkpoint needs of a search."""
-
-    best: Fit
-    passes: int = 0
-    stalls: int = 0
-    last_gain: float = 0.0
-    converged: str | None = None  # the rule that was met
-
-
 class Search:
     def __init__(
-        self,
-        model: StochasticModel,
-        options: DescentOptions,
-        tolerance: float,
-        run: Any,
-        report: Report,
-        standing: Standing,
+        self, model: StochasticModel, options: DescentOptions, run: Any, report: Report, standing: Standing
     ) -> None:
-        self.model, self.options, self.tolerance, self.run, self.report = (
-            model,
-            options,
-            tolerance,
-            run,
-            report,
-        )
+        self.model, self.options, self.run, self.report, self.standing = model, options, run, report, standing
         self.error = run.error if options.approximate else None
-        self.standing = standing
+        self.snapshot: Fit | None = None  # the latest
 
     @property
     def passes(self) -> int:
         return self.standing.passes
 
     def goes_on(self) -> bool:
-        return self.passes < self.options.max_iterations and not self.standing.converged
+        return self.passes < self.options.max_iterations and not self.standing.reason
 
     def from_best(self) -> Generation:
         return Generation(self.model.pack(self.standing.best.weights))
@@ -84,24 +61,24 @@ class Search:
             self.model, lanes = yield from self.model.recalibrated(self.run, parents.lanes)
             parents = replace(parents, lanes=lanes)
         training = self._training(parents, settings)
-        looks = Looks(training, self.options.loss_epsilon * self.standing.last_gain, self.error)
-        if self.run.time_limit and not self.error:  # a pass may outlast the limit, so keep an answer ready
-            looks.snapshots_kept = 1
-        looks.on_snapshot = lambda snapshot: self.report(self._fit(snapshot, settings), snapshot=True)
+        looks = self._looks(training)
         has_looks = self.options.approximate and self.run.table.rows >= 4 * _FIRST_LOOK_ROWS
         training.estimating = has_looks and (len(parents) > 1 or looks.snapshots_kept > 0)
         is_single = len(parents) == len(settings) == 1
         training.scores_parents = training.estimating or not (is_single and self.model.progressive)
 
         # Passes that end early grow longer, or slow progress would pass for none.
-        first_look = _FIRST_LOOK_ROWS << (min(self.passes, 20) if self.error and len(settings) else 0)
+        lengthening = _GROWTH ** min(self.passes, 50) if self.error and len(settings) else 1
         sample = yield glade.Pass(
             training,
-            first_look=first_look if training.estimating else None,
-            growth=1.5 if self.error else 2.0 if looks.snapshots_kept else 4.0,
+            first_look=int(_FIRST_LOOK_ROWS * lengthening) if training.estimating else None,
+            growth=_GROWTH if looks.snapshots_kept else _GROWTH_WITHOUT_SNAPSHOTS,
             shuffle=training.estimating or len(settings) > 0,
             steer=looks.steer,
         )
+        if not (rows_used := sample.parts.rows.sum()):
+            raise glade.InputError("there are no rows to train on")
+        self.standing.penalty_scale = sample.rows_read / rows_used
         if not training.scores_parents:
             return self._progressive(training, sample)
         best = looks.best_parent(sample)
@@ -121,7 +98,7 @@ class Search:
         training = self._training(parent, settings)
         training.scores_parents = False
         children = training.children_of(0, (yield glade.Pass(training, rows=rows, shuffle=True)))
-        looks = Looks(self._training(children, NO_SETTINGS), 0.0, None)
+        looks = Looks(self._training(children, NO_SETTINGS))
         sample = yield glade.Pass(looks.training, rows=rows)
         best = looks.best_parent(sample)
         winner = Generation(self.model.select(children.lanes, [best.index]), settings[[best.index]])
@@ -129,53 +106,53 @@ class Search:
 
     def record(self, outcome: Outcome) -> None:
         """Keeps the pass's best model if it is the best yet, reports it, and tests for convergence."""
-        standing, scored, before = self.standing, outcome.best, self.standing.best
-        gain = before.objective - scored.objective
-        # Estimates from different samples cannot be ranked finely, so the later model gets the benefit.
-        doubt = scored.margin + (0 if before.high is None else before.high - before.objective)
-        if math.isfinite(scored.objective) and gain + doubt >= 0:
+        standing, scored = self.standing, outcome.best
+        if standing.note(scored.objective, scored.margin):
             standing.best = self._fit(scored, outcome.parents.settings, exact=not outcome.progressive)
-            standing.last_gain = max(gain, 0) if math.isfinite(gain) else 0.0
-        improved = gain + doubt > self.tolerance * abs(scored.objective) or self.has_diverged(outcome)
-        standing.stalls = 0 if improved else standing.stalls + 1
-        if standing.stalls >= PATIENCE:
-            standing.converged = (
-                f"the objective improved by less than {self.tolerance:g} of itself in each of {PATIENCE} "
-                "passes; SGD has no bound on its distance from the optimum"
-            )
-        elif self.error and outcome.gain <= _SHARE_OF_ERROR * self.error:
-            standing.converged = (
-                f"a pass's snapshots agreed with its start to well within error = {self.error:g}"
-            )
-        fit = replace(standing.best, iterations=self.passes + outcome.progressive)
-        self.report(fit, candidates=_candidate_records(outcome), rows=outcome.rows)
-
-    def has_diverged(self, outcome: Outcome) -> bool:
-        return not outcome.best.objective <= DIVERGED * abs(self.standing.best.objective) or math.isinf(
-            outcome.best.objective
-        )
+        if self.error and outcome.gain <= _SHARE_OF_ERROR * self.error:
+            standing.stop(f"a pass's snapshots agreed with its start to well within error = {self.error:g}")
+        fit = replace(self._answer(), iterations=self.passes + outcome.progressive)
+        candidates = _candidate_records(outcome)
+        self.report(fit, objective=standing.best.objective, candidates=candidates, rows=outcome.rows)
 
     def finish(self, last: Generation) -> Generator[glade.Pass, Any, Fit]:
         """Scores the last generation, which no later pass will, and returns the best model of all."""
-        standing, converged = self.standing, self.standing.converged
+        standing = self.standing
         outcome = yield from self.score(last)
         if not standing.best.exact and standing.best.high is None:  # a progressive loss is no objective
             if math.isinf(outcome.best.objective):
                 outcome = yield from self.score(self.from_best())
             standing.best = replace(standing.best, objective=math.inf)
         self.record(outcome)
-        converged = converged or standing.converged
-        best = standing.best
+        best = tidiest = standing.best
         for weights in self.model.variants(best.weights):
             variant = (yield from self.score(Generation(self.model.pack(weights)))).best
-            if variant.objective - variant.margin > standing.best.objective:
+            if variant.objective > best.objective + standing.tolerance * abs(best.objective):
                 break
-            standing.best = replace(self._fit(variant, None), weights=weights, step=best.step)
-        reason = converged or f"SGD reached max_iterations = {self.options.max_iterations}"
-        return replace(standing.best, converged=bool(converged), reason=reason, iterations=self.passes)
+            tidiest = replace(self._fit(variant, None), weights=weights, step=best.step)
+        reason = standing.reason or f"SGD reached max_iterations = {self.options.max_iterations}"
+        return replace(tidiest, converged=standing.converged, reason=reason, iterations=self.passes)
 
     def _training(self, parents: Generation, settings: np.ndarray) -> Training:
-        return Training(self.model, parents, settings, self.options.parallel, self.run.workers)
+        parallel, penalty_scale = self.options.parallel, self.standing.penalty_scale
+        return Training(self.model, parents, settings, parallel, self.run.workers, penalty_scale)
+
+    def _looks(self, training: Training) -> Looks:
+        def offer(snapshot: Scored) -> None:
+            self.snapshot = self._fit(snapshot, training.settings)
+            self.report(self._answer(), objective=snapshot.objective, snapshot=True)
+
+        # Parents are as good as tied if they differ by a small share of what matters to the run.
+        matters = max(self.standing.last_gain, (self.error or 0) * abs(self.standing.best.objective))
+        epsilon = self.options.loss_epsilon * matters if math.isfinite(matters) else 0.0
+        # A pass may outlast a time limit, so one snapshot keeps an answer ready.
+        snapshots = AGREEING_SNAPSHOTS if self.error else int(self.run.time_limit is not None)
+        return Looks(training, epsilon, self.error, snapshots, offer)
+
+    def _answer(self) -> Fit:
+        """What an interrupted run returns."""
+        best, snapshot = self.standing.best, self.snapshot
+        return snapshot if snapshot and (snapshot.high or snapshot.objective) < best.objective else best
 
     def _progressive(self, training: Training, sample: glade.Sample) -> Outcome:
         child = training.children_of(0, sample)

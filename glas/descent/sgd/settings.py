@@ -38,6 +38,11 @@ class Settings:
         sizes = np.rint(draws[:, BATCH]).clip(1, _LARGEST_BATCH) if self.searches_batch else self.batch_size
         return np.column_stack(np.broadcast_arrays(draws[:, STEP], sizes))
 
+    def shrink(self, sharply: bool) -> None:
+        factor = 8.0 if sharply else 2.0
+        self.step /= factor
+        self.distribution.mean[STEP] -= np.log(factor)
+
     def learn(self, settings: np.ndarray, objectives: np.ndarray) -> None:
         self.distribution.update(settings[:, : 1 + self.searches_batch], objectives)
 

@@ -38,10 +38,16 @@ class Training(glade.GLA):
     """Child `i * s + l` starts as parent i and moves by setting l. With no settings, this only scores."""
 
     def __init__(
-        self, model: StochasticModel, parents: Generation, settings: np.ndarray, parallel: str, workers: int
+        self,
+        model: StochasticModel,
+        parents: Generation,
+        settings: np.ndarray,
+        parallel: str,
+        workers: int,
+        penalty_scale: float,
     ) -> None:
         self.model, self.parents, self.settings = model, parents, settings
-        self.parallel, self.workers = parallel, workers
+        self.parallel, self.workers, self.penalty_scale = parallel, workers, penalty_scale
         self.alive = np.ones(len(parents), bool)  # the parents whose lineages go on
         self.scores_parents = True
         self.snapshots: list[np.ndarray] = []  # frozen copies of one parent's children, oldest first
@@ -111,7 +117,7 @@ class Training(glade.GLA):
         batch_sizes = np.tile(self.settings[:, BATCH], len(self.parents)).astype(np.int64)
         lock = state.lock if self.parallel == "lock" else new_lock(needed=False)
         writers = 1 if self.parallel == "merge" else self.workers
-        return Moves(steps.ravel(), batch_sizes, lock, int(state.rows), writers)
+        return Moves(steps.ravel(), batch_sizes, lock, int(state.rows), writers, self.penalty_scale)
 
 
 def _average(lanes: np.ndarray, rows: int, other: np.ndarray, other_rows: int) -> None:

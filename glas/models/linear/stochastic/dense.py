@@ -112,12 +112,8 @@ class DenseModel(LinearStochastic):
         moving, rows_before = np.flatnonzero(moves.steps), moves.rows_before
         longest = int(min(moves.batch_sizes.max(), len(chunk)))
         slopes = np.empty((1 << (longest - 1).bit_length(), -(-len(moving) // VECTOR) * VECTOR), np.float32)
-        paces = (
-            moving,
-            moves.steps[moving],
-            moves.batch_sizes[moving],
-            *map(glade.read_only, self.row_penalties),
-        )
+        l1, l2 = self.row_penalties * np.float32(moves.penalty_scale)
+        paces = moving, moves.steps[moving], moves.batch_sizes[moving], l1, l2
         for rows, labels, row_weights in self.standardised(chunk, longest):
             for losses, (held, active) in zip(scores, frozen, strict=True):
                 losses += self._losses(held, active, rows, labels, row_weights)

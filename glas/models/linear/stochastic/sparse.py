@@ -13,6 +13,7 @@ from . import sparse_kernels
 from .base import LinearStochastic
 
 _MIXED_RUN_ROWS = 16
+_GREATEST_RATE = 1e30  # within float32
 
 
 def _width(count: int) -> int:
@@ -31,8 +32,8 @@ class SparseModel(LinearStochastic):
         curvatures = self.curvature * squares
         curvatures[:-1] += self.penalty.l2
         rates = np.divide(1, curvatures, out=np.zeros_like(squares), where=squares > 0)
-        dimensions = self.curvature * float(rates @ squares)
-        rates *= self.loss.curvature * rows / dimensions
+        dimensions = max(self.curvature * float(rates @ squares), 1e-12)
+        rates = np.minimum(rates * (self.loss.curvature * rows / dimensions), _GREATEST_RATE)
         shares = np.append(rates[:-1] / np.maximum(features.nonzeros, 1), 0)
         self.paces = np.stack((rates, shares), axis=1, dtype=np.float32).ravel()
         self.step = self.first_step(dimensions, rows)
@@ -67,7 +68,8 @@ class SparseModel(LinearStochastic):
         labels, row_weights = self.labels(chunk)
         width = _width(lanes.shape[1])
         train = sparse_kernels.trainer(self.loss, width, lanes.shape[1], self.penalty.l1 > 0)
-        constants = glade.read_only(self.paces), np.float32(self.penalty.l1), np.float32(self.penalty.l2)
+        l1, l2 = np.array([self.penalty.l1, self.penalty.l2], np.float32) * np.float32(moves.penalty_scale)
+        constants = glade.read_only(self.paces), l1, l2
         for matrix, ranges, offset in self.features.rows(chunk):
             rows = replace(chunk, ranges=ranges).positions
             order = random.permutation(len(rows))
