@@ -110,11 +110,10 @@ class Descent:
         self.sizing.update(race.sample.rows_read)
 
         baseline = current.value if current.exact and race.sample.exact else race.values[-1]
-        alive = race.candidates.alive
-        best = int(alive[race.values[alive].argmin()])
+        best = race.best()
         gain, first_gain = baseline - race.values[best], baseline - race.values[0]
         self.searching = not first_gain >= GOOD_ENOUGH * gain > 0
-        if alive[0] == 0 and not self.searching and (best >= line.graded or self.objective.penalty.l1):
+        if 0 not in race.drops and not self.searching and (best >= line.graded or self.objective.penalty.l1):
             best = 0
         if current.exact and not (gain > 0 and shares[best]):
             winner, self.failures = current, self.failures + 1

@@ -20,6 +20,7 @@ FEWEST_ROWS, MOST_ROWS = (
     2000,
 )  # for each weight; k rows for each leave about 1 / k of the gap after a step
 LEAST_CAUTION = 2e-3
+FAR_ROWS = 0.01  # the curvature of a row some five units from a corner, over the squared smoothing
 
 
 def newton_pays(objective: Objective, rows: int, memory: int) -> bool:
@@ -42,6 +43,7 @@ class Newton(Steepest):
         self.quadratic: Quadratic | None = None
         self.previous: Point | None = None
         self.decrement = np.inf  # the outlook at the last exact point
+        self.effort = 1  # multiplies the Hessian's rows, once steps have failed
         self.everywhere = False  # whether samples have been seen to miss rows that matter
         self.caution = 0.0  # from 0 to 1; it rises when full steps overshoot
         self.sampled_at, self.sampled_rows, self.smoothing = np.inf, 0, objective.smoothing
@@ -58,13 +60,15 @@ class Newton(Steepest):
         elif self.previous is not None and self.previous is not point:
             self._learn_from_step(self.previous, point)
 
-        # A sample's weakest directions are mostly noise, so they are held back.
-        direction, decrement = self._solve(point, 0.0 if point.exact else 0.1 * len(self.scales) / point.rows)
-        self.previous, gap = point, SAFETY * decrement * self._blur() ** 2
-        self.decrement = self._outlook(point) if point.exact else np.inf
+        # A sample's weakest directions are mostly noise, so they are held back. So are those that meet no row
+        # near a corner.
+        damping = 0.0 if point.exact else 0.1 * len(self.scales) / point.rows
+        direction, decrement = self._solve(point, damping + FAR_ROWS * (self.smoothing * self._blur()) ** 2)
+        decrement *= self._blur() ** 2  # the most by which blurring can have overstated the curvature
+        self.previous, self.decrement = point, self._outlook(point) if point.exact else np.inf
         if self.caution and not self.smoothing:
             direction, _ = self._solve(point, self.caution**2)
-        return Proposal(direction, decrement, gap)
+        return Proposal(direction, decrement, SAFETY * decrement)
 
     def move(self, weights: np.ndarray, direction: np.ndarray, step: float) -> np.ndarray:
         return step * direction
@@ -73,6 +77,8 @@ class Newton(Steepest):
         return super().whiten(gradients) if self.quadratic is None else self.quadratic.whiten(gradients)
 
     def learn(self, step: float) -> None:
+        if step < 0.1:
+            self.effort = min(2 * self.effort, 16)
         if step < 0.4:
             self.caution = min(max(self.caution, LEAST_CAUTION) / (2 * max(step, 0.01)), 1.0)
         elif step > 0.7:
@@ -96,6 +102,7 @@ class Newton(Steepest):
         useful = size * min(8 * SAFETY * outlook / self.tolerance, 4 / outlook, MOST_ROWS)
         affordable = max(point.rows, self.rows / 6) * self.objective.row_cost / 3 / self.row_cost
         rows = max(min(max(useful, 100 * size), affordable), FEWEST_ROWS * size, TRIFLE / self.row_cost)
+        rows *= self.effort
         return self.rows if rows > self.rows / 2 else int(rows)
 
     def _is_stale(self, point: Point, outlook: float, rows: int) -> bool:

@@ -87,6 +87,11 @@ class Race:
             slope, gradients = self.whiten(slope), self.whiten(gradients)
         return stop_gradient(slope, sample.total(gradients)[1], sample.critical, rule, epsilon)
 
+    def best(self) -> int:
+        """The survivor with the least objective."""
+        alive = self.candidates.alive
+        return int(alive[self.values[alive].argmin()])
+
     def point(self, candidate: int) -> Point:
         """What the finished pass knows about a surviving, graded candidate."""
         sample, candidates = self.sample, self.candidates
