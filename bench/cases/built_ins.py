@@ -112,7 +112,7 @@ def moments(bench: Bench) -> None:
 
 @case
 def sketches(bench: Bench) -> None:
-    """Quantiles, distinct counts, top values and samples of 18M rows. Peers use sketches where they have any."""
+    """Quantiles, distinct counts, top values and samples of 18M rows. Peers may use sketches."""
 
     def jobs(pl: Any, data: dict[str, np.ndarray]) -> dict[str, Job]:
         x = data["x"]

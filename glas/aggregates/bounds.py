@@ -33,6 +33,11 @@ def can_bound_counts(sample: glade.Sample) -> np.ndarray:
     return glade.enough_evidence(replace(sample, outliers_unseen=False))
 
 
+def known_critical(sample: glade.Sample) -> float:
+    """The standard errors to each side, for a variance that is known rather than measured between parts."""
+    return sample.critical_for(10**6)
+
+
 def widened(estimate: glade.Estimate, down: Any, up: Any) -> glade.Estimate:
     """Add independent allowances to each side. An infinite allowance withholds the bounds."""
     if estimate.low is None:

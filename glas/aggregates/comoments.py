@@ -49,7 +49,7 @@ def copy_deviations(
     for block in range(len(piece)):
         start, rows = np.uint64(piece[block, 0]), np.uint64(piece[block, 1] - piece[block, 0])
         for row in range(rows):
-            deviation = np.float64(values[start + row]) - origin
+            deviation: float = np.float64(values[start + row]) - origin
             if valid is not None:
                 deviation = deviation if valid[start + row] else np.nan
             out[filled + row] = deviation

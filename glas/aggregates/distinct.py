@@ -10,6 +10,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 import glade
 
+from .bounds import known_critical
 from .columns import TIMES, BulkAggregate, require, require_count
 from .reductions import is_present, rows_of
 from .sketch import Sketch, as_rows, merge_compiled, scrambled, stack_shape
@@ -17,7 +18,6 @@ from .sketch import Sketch, as_rows, merge_compiled, scrambled, stack_shape
 _FIELDS = ("memory", "held")
 _OVERFLOWED = -1  # as `held`: the memory now holds HyperLogLog's registers
 _STANDARD_ERROR = 1.04  # divided by the square root of the number of registers
-_MANY_UNITS = 10**6
 
 
 @dataclass
@@ -89,7 +89,7 @@ class Distinct(Sketch, BulkAggregate):
         if not sample.exact:  # the rows still unread may hold any number of new values
             return glade.Estimate(count)
         sketched = np.asarray(not self._has_flag_per_word and sample.state.held == _OVERFLOWED)
-        reach = sketched * sample.critical_for(_MANY_UNITS) * _STANDARD_ERROR / math.sqrt(self._size)
+        reach = sketched * known_critical(sample) * _STANDARD_ERROR / math.sqrt(self._size)
         low, high = np.floor(count / (1 + reach)), np.ceil(count / np.maximum(1 - reach, 1e-3))
         high = np.minimum(high, glade.rows_used(sample.state))
         return glade.Estimate(count, low.astype(np.int64), high.astype(np.int64), exact=not sketched.any())
@@ -98,8 +98,8 @@ class Distinct(Sketch, BulkAggregate):
         if self._has_flag_per_word:
             return []
         return [
-            f"Distinct counts are exact up to {_most_held.py_func(self._size):,}. Beyond that they have a standard "
-            f"error of {_STANDARD_ERROR / math.sqrt(self._size):.2%}, which low and high allow for."
+            f"Distinct counts are exact up to {_most_held.py_func(self._size):,}. Beyond that they have "
+            f"a standard error of {_STANDARD_ERROR / math.sqrt(self._size):.2%}, which low and high allow for."
         ]
 
 

@@ -68,7 +68,7 @@ def _offering(priority_of: Any, floor_of: Any = None) -> Any:
     return offer_rows
 
 
-def _least_in_tile(values: None, first_row: int, seed: int, start: int, stop: int, worst: int) -> int:
+def _least_in_tile(values: None, first_row: int, seed: int, start: int, stop: int, worst: int) -> Any:
     """The least of a tile's uniform priorities is drawn first. Its last bits say which row has it."""
     bits = scrambled(scrambled(~seed) + np.uint64((first_row + start) // _TILE))
     least = -math.expm1(math.log1p((bits >> np.uint64(11)) * -(2.0**-53)) / _TILE)

@@ -1,5 +1,6 @@
 """Counts of values in bins."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
@@ -44,7 +45,8 @@ class Histogram(ColumnAggregate):
             least, greatest = map(float, self._extremes(table) if self.range is None else self.range)
             require(np.isfinite(greatest - least), f"column {self.column!r} has no finite range; give range")
             self.edges = np.linspace(least, greatest, self.bins + 1)
-            require(_rises(self.edges), f"{least!r} to {greatest!r} is too narrow for {self.bins:,} bins")
+            is_wide_enough = _rises(self.edges) and math.isfinite(int(self.bins) / (greatest - least))
+            require(is_wide_enough, f"{least!r} to {greatest!r} is too narrow for {self.bins:,} bins")
         else:
             self.edges = np.array(self.bins, np.float64)
         self.first, self.last, self.count = self.edges[0], self.edges[-1], len(self.edges) - 1
@@ -62,7 +64,7 @@ class Histogram(ColumnAggregate):
         return {"counts": glade.Additive(self.count, np.int64)}
 
     @property
-    def accumulate(self) -> Any:  # type: ignore[override]
+    def accumulate(self) -> Any:
         return self._search_edges if np.ndim(self.bins) else self._scale_to_bin
 
     @glade.row_kernel(boundscheck=False)
@@ -98,10 +100,11 @@ class Histogram(ColumnAggregate):
         hidden = hidden_rows(sample) * sample.rows_per_draw
         estimate = widened(glade.Estimate(counts, counts - reach, counts + reach), hidden, hidden)
         error = np.max((estimate.high - counts) / counts.max(axis=-1, keepdims=True).clip(1), initial=0)
-        bounds = np.maximum(estimate.low, sample.state.counts), estimate.high
-        return glade.Estimate(
-            *map(self._with_edges, (counts, *bounds)), error=np.nan_to_num(error, nan=np.inf)
+        low, high = (
+            self._with_edges(np.maximum(estimate.low, sample.state.counts)),
+            self._with_edges(estimate.high),
         )
+        return glade.Estimate(self._with_edges(counts), low, high, error=np.inf if np.isnan(error) else error)
 
     def _with_edges(self, counts: np.ndarray) -> dict[str, np.ndarray]:
         return {"counts": counts, "edges": np.tile(self.edges, (*counts.shape[:-1], 1))}

@@ -24,6 +24,16 @@ HALVING_VARIANCE, SAMPLING_VARIANCE = range(2)
 _MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM = 1 << 17, 256
 
 
+def typical_error(size: int) -> float:
+    """In rank, as a share of the rows: from halving, and from a sample that has just been thinned."""
+    return math.hypot(1.5 / size, 0.5 / math.sqrt(_enough_rows.py_func(size) / 2))
+
+
+@glade.jit(inline=True)
+def _enough_rows(size: int) -> int:
+    return max(8 * size, min(_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM * size))
+
+
 @glade.jit
 def insert(items: np.ndarray, book: np.ndarray, noise: np.ndarray, value: float) -> int:
     """Add a value, and return how many of the following rows to pass over."""
@@ -45,9 +55,8 @@ def insert_all(items: np.ndarray, book: np.ndarray, noise: np.ndarray, values: n
 @glade.jit
 def make_room(items: np.ndarray, book: np.ndarray, noise: np.ndarray, coming: int) -> None:
     """Free an item, and sample more thinly if the rows so far and those `coming` are more than enough."""
-    enough = max(8 * len(items), min(_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM * len(items)))
     rows, level = total_weight(book) + coming, book[ENTRY_LEVEL]
-    while rows >> level > enough:
+    while rows >> level > _enough_rows(len(items)):
         level += 1
     _raise_entry_level(items, book, noise, level)
     _shrink(items, book, noise, len(items) - 1)
@@ -96,7 +105,7 @@ def total_weight(book: np.ndarray) -> int:
 
 
 @glade.jit(inline=True)
-def _random_bits(book: np.ndarray, value: float) -> int:
+def _random_bits(book: np.ndarray, value: float) -> Any:
     """The data stirs the generator, so that sketches of different rows make independent choices."""
     book[RANDOM] += 1 + np.float64(value).view(np.int64)
     return np.int64(scrambled(book[RANDOM]))

@@ -9,13 +9,12 @@ import numpy as np
 import glade
 
 from . import kll
-from .bounds import can_bound_counts
+from .bounds import can_bound_counts, known_critical
 from .columns import NUMBERS, TIMES, BulkAggregate, require, require_count
 from .reductions import extremes
 from .sketch import Sketch, as_rows, merge_compiled, stack_shape
 
 _FIELDS = ("items", "book", "noise")
-_MANY_UNITS = 10**6  # for a variance that is known, rather than measured between a few parts
 
 Shares = Annotated[float | Sequence[float], "The share of rows below the wanted value, or a list of shares"]
 
@@ -107,12 +106,12 @@ class Quantiles(Sketch, BulkAggregate):
         state, shares = sample.state, checked_shares(self.q)
         rows = np.maximum(glade.rows_used(state), 1.0)[..., None]
         halving, sampling = state.noise[..., :1], state.noise[..., 1:]
-        reach = sample.critical_for(_MANY_UNITS) * np.sqrt(halving + sampling * shares * (1 - shares)) / rows
+        reach = known_critical(sample) * np.sqrt(halving + sampling * shares * (1 - shares)) / rows
         if sample.exact:
             reach = np.where((shares == 0) | (shares == 1), 0, reach)
             wanted = np.concatenate([shares + side * reach for side in (0, -1, 1)], axis=-1).clip(0, 1)
-            value_and_bounds = np.split(self._values_at(state, wanted), 3, axis=-1)
-            return glade.Estimate(*map(self._presented, value_and_bounds), exact=not reach.any())
+            value, low, high = map(self._presented, np.split(self._values_at(state, wanted), 3, axis=-1))
+            return glade.Estimate(value, low, high, exact=not reach.any())
         values = self._values_at(state, shares)
 
         # Woodruff's interval: bound the share of rows below the value, and read the values at its ends.
@@ -122,12 +121,12 @@ class Quantiles(Sketch, BulkAggregate):
         )
         known = can_bound_counts(sample)[..., None] & (reach < np.minimum(shares, 1 - shares))
         low, high = (self._values_at(state, np.where(known, shares + by, np.nan)) for by in (-reach, reach))
-        return glade.Estimate(*map(self._presented, (values, low, high)))
+        return glade.Estimate(self._presented(values), self._presented(low), self._presented(high))
 
     def notes(self) -> list[str]:
         return [
-            f"Quantiles of {self._size:,} or more values come from a sketch, whose error in rank is typically "
-            f"{max(1.5 / self._size, 0.0007 * min(1, 256 / self._size**0.5)):.2%} or less; low and high allow for it."
+            f"Quantiles are exact for fewer than {self._size:,} rows. Beyond that their ranks have a standard "
+            f"error of up to about {kll.typical_error(self._size):.2%}, which low and high allow for."
         ]
 
     def _values_at(self, state: glade.State, shares: np.ndarray) -> np.ndarray:

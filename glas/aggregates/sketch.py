@@ -19,7 +19,7 @@ _BYTES_FOR_ALL_GROUPS = 64 << 20
 class Sketch(ColumnAggregate):
     """An aggregate in a fixed amount of memory, which may be approximate even after every row."""
 
-    types = SCALARS
+    types: ClassVar[tuple[str, ...]] = SCALARS
     sketch = True
     #: The bytes that one state takes by default: among very many groups, and alone.
     default_bytes: ClassVar[tuple[int, int]]

@@ -32,7 +32,7 @@ class Count(glade.GLA):
         return {"count": glade.Additive(dtype=np.int64)}
 
     @property
-    def accumulate(self) -> Any:  # type: ignore[override]
+    def accumulate(self) -> Any:
         return self._count_row if self.column is None else self._count_value
 
     @glade.row_kernel

@@ -53,7 +53,7 @@ class TopK(Sketch):
         return {"slots": glade.Field(4 * self._counters, np.int64), "book": glade.Field(2, np.int64)}
 
     @property
-    def accumulate(self) -> Any:  # type: ignore[override]
+    def accumulate(self) -> Any:
         return self._count_word if self._has_count_per_word else self._count_value
 
     @glade.row_kernel(boundscheck=False)
@@ -80,8 +80,8 @@ class TopK(Sketch):
         if self._has_count_per_word:
             return []
         return [
-            f"Counts are exact for up to {self._counters:,} distinct values. Beyond that each may be too low by "
-            f"up to {2 / self._counters:.3%} of the rows, as high shows, and values that rare may be left out."
+            f"Counts are exact for up to {self._counters:,} distinct values. Beyond that each may be "
+            f"too low by up to {2 / self._counters:.3%} of the rows, and values that rare may be left out."
         ]
 
     def _lost(self, state: glade.State) -> np.ndarray:

@@ -69,9 +69,9 @@ def test_covariance(sql, generated, answers, rows, seed, workers, chunk_rows):
 def test_most_frequent(column, sql, generated, answers, rows, seed, workers, chunk_rows):
     frame = generated(rows, seed)
     value, by_key = answers(glas.TopK(column, 3), frame, workers, chunk_rows)
-    query = f"select {column}, count(*) from t where {column} is not null and {{}} group by 1 order by 2 desc, 1 limit 3"
+    query = f"select {column}, count(*) from t where {column} is not null and {{}} group by 1"
     for key, found in [("any", value.to_pylist()), *by_key.items()]:
-        expected = sql(query.format(only(key)), frame)
+        expected = sql(query.format(only(key)) + " order by 2 desc, 1 limit 3", frame)
         assert [(row["value"], row["count"]) for row in found] == expected
 
 

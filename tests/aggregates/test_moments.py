@@ -103,6 +103,7 @@ def test_correlation_far_from_zero(width):
         (lambda: glas.Quantiles("x", 50), "share from 0 to 1"),
         (lambda: glas.Histogram("x", [1, 1]), "rising"),
         (lambda: glas.Histogram("x", 10**12), "bins"),
+        (lambda: glas.Histogram("x", range=(0, 1e-320)), "too narrow"),
         (lambda: glas.Distinct("x", size=1000), "power of two"),
         (lambda: glas.TopK("x", 0), "k must"),
         (lambda: glas.Covariance([]), "at least one"),

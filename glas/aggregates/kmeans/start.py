@@ -46,7 +46,7 @@ def _cluster_candidates(
     origin = np.average(points, axis=0, weights=weights)
     points = points - origin
     # Many more features than candidates only slow things down, so work within the candidates' span.
-    coordinates = np.linalg.qr(points.T, mode="r").T if points.shape[1] > len(points) else points
+    coordinates = np.transpose(np.linalg.qr(points.T, mode="r")) if points.shape[1] > len(points) else points
     tries = [
         _refined(coordinates, weights, _spread_out(coordinates, weights, k, random)) for _ in range(_TRIES)
     ]
