@@ -61,7 +61,7 @@ class BatchedModel(StochasticModel):
     def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
         losses = np.zeros(len(active))
         with np.errstate(all="ignore"):
-            for candidate in np.flatnonzero(active):
+            for candidate in np.flatnonzero(active).tolist():
                 losses[candidate] = self.objective.loss_and_gradient(
                     chunk, self.unpack(lanes, candidate), None
                 )

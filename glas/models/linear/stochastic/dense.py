@@ -24,6 +24,9 @@ _GROUP_BYTES = 4 << 20  # of rows shuffled together
 class DenseModel(LinearStochastic):
     """Rows end in the intercept's constant feature, which is a zero centred on minus one."""
 
+    dimensions: float  # how many directions the loss, rather than the penalty, decides
+    row_penalties: np.ndarray  # one row's share of each coordinate's L1 and L2
+
     def __init__(self, objective: Any) -> None:
         super().__init__(objective)
         features, width = self.features, self.features.width
