@@ -31,7 +31,10 @@ def _add_ranking(page: Page, cases: list[dict[str, Any]]) -> None:
         if finding.get("speedup") and not all(entry["ours"] for entry in finding["entries"])
     ]
     ranked.sort(key=lambda pair: pair[1]["speedup"])
-    for heading, is_brief in (("Against the fastest peer, worst first", False), ("Jobs of under 0.1 s", True)):
+    for heading, is_brief in (
+        ("Against the fastest peer, worst first", False),
+        ("Jobs of under 0.1 s", True),
+    ):
         rows = [
             [name, finding["title"], duration(seconds), verdict(finding)]
             for name, finding in ranked

@@ -1,5 +1,6 @@
 """Any GLA's value as tables, for the terminal, the report and `output.table`."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,11 @@ class Answer:
     low: Any = None
     high: Any = None
 
+    @property
+    def has_bounds(self) -> bool:
+        """Bounds of no width, as on the exact parts of an inexact result, are not worth showing."""
+        return self.low is not None and not np.array_equal(self.low, self.high)
+
     def parts(self) -> "list[Answer] | None":
         """The named parts of the value, each with its own bounds."""
         fields = fields_of(self.value)
@@ -52,24 +58,24 @@ def grids(answer: Answer, most_rows: int) -> Iterator[tuple[str, Grid]]:
     if isinstance(value, glade.Model):
         summary = {key: item for key, item in value.summary().items() if not is_records(item)}
         rows = [[key, show(item)] for key, item in summary.items() if item is not None]
-        if answer.low is not None and answer.low != answer.high:
+        if answer.has_bounds:
             rows.append(["objective's bounds", f"{show(answer.low)} to {show(answer.high)}"])
         yield answer.title, rows
         if largest := value.largest_coefficients(min(most_rows, MOST_COEFFICIENTS)):
             yield "largest coefficients", [[show(name), show(weight)] for name, weight in largest]
-    elif (parts := answer.parts()) is not None:
+    elif (parts := answer.parts()) is not None and not _are_columns(parts):
         inner = [grid for part in parts[:most_rows] for grid in grids(part, most_rows)]
         rows = [row for caption, grid in inner if not caption for row in grid]
         yield answer.title, rows + _left_out(len(parts), most_rows)
-        yield from ((caption, grid) for caption, grid in inner if caption)
-    elif is_arrow(value) or is_records(value) or (isinstance(value, np.ndarray) and value.ndim):
+        yield from ((f"{answer.title}: {caption}", grid) for caption, grid in inner if caption)
+    elif parts or is_arrow(value) or is_records(value) or (isinstance(value, np.ndarray) and value.ndim):
         table = as_arrow(answer)
         head = table.slice(0, most_rows)
         cells = zip(*(map(show, column.to_pylist()) for column in head.columns), strict=True)
         rows = [list(map(show, table.column_names)), *map(list, cells)]
         yield answer.title, rows + _left_out(len(table), most_rows)
     else:
-        bounds = [f"{show(answer.low)} to {show(answer.high)}"] if answer.low is not None else []
+        bounds = [f"{show(answer.low)} to {show(answer.high)}"] if answer.has_bounds else []
         yield "", [[show(answer.title), show(value), *bounds]]
 
 
@@ -101,12 +107,19 @@ def as_arrow(answer: Answer) -> "pa.Table":
     parts = answer.parts()
     for part in parts or [Answer("value", value, answer.low, answer.high)]:
         columns[part.title] = part.value
-        if part.low is not None:
+        if part.has_bounds:
             prefix = f"{part.title}_" if parts else ""
             columns |= {f"{prefix}low": part.low, f"{prefix}high": part.high}
-    if not parts and isinstance(value, np.ndarray) and value.ndim:
-        return pa.table({name: _column(items.tolist()) for name, items in columns.items()})
+    if _are_columns(parts) if parts else isinstance(value, np.ndarray) and value.ndim:
+        rows = max(map(len, columns.values()))  # a histogram has one more edge than counts
+        return pa.table(
+            {name: _column(items.tolist() + [None] * (rows - len(items))) for name, items in columns.items()}
+        )
     return pa.table({name: _column([item]) for name, item in columns.items()})
+
+
+def _are_columns(parts: list[Answer]) -> bool:
+    return bool(parts) and all(isinstance(part.value, np.ndarray) and part.value.ndim == 1 for part in parts)
 
 
 def _column(items: list[Any]) -> "pa.Array":
@@ -131,17 +144,20 @@ def stacked(answers: list[Answer]) -> "pa.Table":
     tables = [
         t.add_column(0, "gla", pa.repeat(a.title, len(t))) for a, t in zip(answers, tables, strict=True)
     ]
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException:  # a column holds numbers for one GLA, and text or lists for another
-        return pa.concat_tables(map(_values_as_text, tables), promote_options="permissive")
+    for name in {name for table in tables for name in table.column_names}:
+        try:
+            schemas = [table.select([name]).schema for table in tables if name in table.column_names]
+            pa.unify_schemas(schemas, promote_options="permissive")
+        except pa.ArrowException:  # it holds numbers for one GLA, and text or lists for another
+            tables = [_with_text(table, name) if name in table.column_names else table for table in tables]
+    return pa.concat_tables(tables, promote_options="permissive")
 
 
-def _values_as_text(table: "pa.Table") -> "pa.Table":
+def _with_text(table: "pa.Table", name: str) -> "pa.Table":
     import pyarrow as pa
 
-    texts = [[None if item is None else str(item) for item in column.to_pylist()] for column in table.columns]
-    return pa.table([pa.array(column, pa.string()) for column in texts], table.column_names)
+    texts = [item if isinstance(item, str | None) else json.dumps(item) for item in plain(table[name])]
+    return table.set_column(table.column_names.index(name), name, pa.array(texts, pa.string()))
 
 
 def describe_run(result: "glade.Result") -> str:

@@ -25,7 +25,8 @@ def show(value: Any) -> str:
         return f"{value:.0f}" if 1e7 <= abs(value) < 1e15 else f"{value:.7g}"
     if isinstance(value, list | tuple):
         rest = [f"... {len(value)} in all"] if len(value) > 12 else []
-        return f"[{', '.join([*map(show, value[:12]), *rest])}]"
+        items = [f"({show(item)})" if isinstance(item, dict) else show(item) for item in value[:12]]
+        return f"[{', '.join([*items, *rest])}]"
     if isinstance(value, dict):
         return ", ".join(f"{show(key)}: {show(item)}" for key, item in value.items())
     return printable(str(value))

@@ -18,7 +18,7 @@ LOGISTIC = '[gla]\nname = "logistic"\nlabel = "returned"\n'
         (MEAN + "[run]\nwrokers = 1", "did you mean 'workers'"),
         (MEAN + '[run]\nworkers = "two"', "workers must be integer"),
         (MEAN + "[run]\nworkers = true", "workers must be integer"),
-        (MEAN + "[run]\nerror = 5", "error is a share"),
+        (MEAN + "[run]\nerror = 5", "must be a share"),
         (MEAN + '[output]\ntabel = "x.csv"', "did you mean 'table'"),
         (MEAN + '[output]\ntable = "x.xlsx"', "must end in .csv or .parquet"),
         (MEAN + '[output]\ntable = "sales.csv"', "also an input"),

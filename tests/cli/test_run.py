@@ -106,3 +106,26 @@ def test_the_report_shows_bounds_tightening(run):
 def test_a_model_output_for_an_aggregate_still_prints_the_answer(run, sales):
     outcome = run('[gla]\nname = "count"\n[output]\nmodel = "m.npz"')
     assert outcome.code == 2 and "600" in outcome.out and "not a model" in outcome.err
+
+
+def test_unlike_results_are_stacked_without_loss(run, sales):
+    text = """
+        [[gla]]
+        name = "histogram"
+        column = "price"
+        bins = [0, 5, 10]
+        [[gla]]
+        name = "max"
+        column = "price"
+        [[gla]]
+        name = "top_k"
+        column = "shop"
+        k = 1
+        [output]
+        table = "t.parquet"
+    """
+    assert run(text).code == 0
+    written = pd.read_parquet("t.parquet")
+    assert written.counts[:2].tolist() == np.histogram(sales.price, [0, 5, 10])[0].tolist()
+    assert written.edges[:3].tolist() == [0, 5, 10]
+    assert written.value[3:].tolist() == [str(sales.price.max()), sales.shop.mode()[0]]
