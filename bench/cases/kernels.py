@@ -80,17 +80,16 @@ def kernels(bench: Bench) -> None:
 def pruning(bench: Bench) -> None:
     """What an iteration of 32 candidates costs with Stop Loss, how soon losers go, and whether the best stays."""
     wide = glade.as_table(data_gen.Classify(rows=bench.size(2_000_000, 100_000), correlated=True).in_memory())
-    trainer = glas.Logistic(method="bgd", candidates=32, max_iterations=bench.size(full=40, quick=4))
+    trainer = glas.Logistic(method="bgd", candidates=32, max_iterations=bench.size(full=20, quick=4))
     one = candidate_pass(wide, 1)
     full_pass = min(glade.run(one, wide).seconds for _ in range(5))
-    history = glade.run(trainer, wide).history
-    seconds = np.diff([record["seconds"] for record in history])
-    to_the_end = [took for took, record in zip(seconds, history[1:], strict=True) if record["exact"]]
-    bench.record(
-        "the median iteration against a full pass", np.median(seconds) / full_pass, "x", at_most=1.25
-    )
-    if to_the_end:
-        bench.record("of those that read every row", np.median(to_the_end) / full_pass, "x", at_most=1.25)
+    nearly_there = glade.run(glas.Logistic(tolerance=1e-3), wide).value
+    for stage, start in (("early", None), ("late", nearly_there)):
+        history = glade.run(replace(trainer, warm_start=start), wide).history
+        seconds = np.median(np.diff([record["seconds"] for record in history]))
+        bench.record(
+            f"the median {stage} iteration against a full pass", seconds / full_pass, "x", at_most=1.25
+        )
     del wide
 
     long = data_gen.Classify(rows=bench.size(10_000_000, 200_000), width=20, correlated=True).in_memory()
