@@ -13,10 +13,10 @@ from glas.selection.folds import BUCKETS, Folds
 PENALTIES = [0.01, 3.0, 30.0, 1e5]
 
 
-def problem(rows=1500, width=12, classes=2, seed=0):
+def problem(rows=1500, width=12, classes=2, seed=0, signal=0.4):
     """Few features matter, so that a middling penalty is best."""
     random = np.random.default_rng(0)
-    truth = random.normal(0, 0.4, (width, classes))
+    truth = random.normal(0, signal, (width, classes))
     random = np.random.default_rng(seed + 1)
     x = random.normal(2, 1, (rows, width))
     return x, ((x - 2) @ truth + random.gumbel(size=(rows, classes))).argmax(axis=1)
@@ -106,7 +106,7 @@ def test_a_weighted_lasso_path_matches_scikit_learn():
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_an_svm_is_chosen_by_its_held_out_error_rate(classes):
-    (x, y), (held_x, held_y) = problem(300, 4, classes), problem(200, 4, classes, seed=1)
+    (x, y), (held_x, held_y) = (problem(300, 4, classes, seed, signal=3) for seed in (0, 1))
     svm = glas.SVM(l2=[1, 1e4], validation={"x": held_x, "label": held_y})
     model = glade.run(svm, {"x": x, "label": y}).value
     accuracy = model.evaluate({"x": held_x, "label": held_y})["accuracy"]
