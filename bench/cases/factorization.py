@@ -31,9 +31,9 @@ def libmf(training: Ratings, epochs: int) -> Timed:
         from libmf import mf
 
     triples = np.column_stack(list(training.values())).astype(np.float32)
-    penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": 0.02, "lambda_q2": 0.02}
+    penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": 0.01, "lambda_q2": 0.01}
     solver = mf.MF(
-        k=RANK, nr_threads=glade.usable_cores(), nr_iters=epochs, eta=0.07, quiet=True, **penalties
+        k=RANK, nr_threads=glade.usable_cores(), nr_iters=epochs, eta=0.06, quiet=True, **penalties
     )
     started = time.perf_counter()
     solver.fit(triples)
@@ -85,8 +85,14 @@ def factorization_generated(bench: Bench) -> None:
     contenders = {
         "glade": Contender(lambda: ours(training)),
         "LIBMF": Contender(lambda epochs: libmf(training, epochs), "libmf", efforts=(8, 9, 10, 12, 15, 20)),
-        "cmfrec": Contender(lambda iterations: cmfrec(training, iterations), "cmfrec", efforts=(4, 6, 10)),
+        "cmfrec": Contender(lambda iterations: cmfrec(training, iterations), "cmfrec", efforts=(4, 6)),
     }
+    if bench.quick:  # Surprise holds each rating in Python objects, which takes too much memory at full size
+        contenders["Surprise SVD"] = Contender(
+            lambda epochs: surprise(training, n_factors=RANK, n_epochs=epochs, lr_all=0.01, reg_all=0.03),
+            "scikit-surprise",
+            efforts=(20, 40),
+        )
     bench.compare(
         f"generated, {rows:,} ratings, rank {RANK}",
         contenders,

@@ -184,3 +184,16 @@ def test_many_workers_find_the_factors_too(monkeypatch):
     monkeypatch.setattr(rounds, "_ROUND_RATINGS", 1)  # as if the table were large
     data = data_gen.Ratings(rows=60_000, users=400, items=100, rank=4).in_memory()
     assert train(data, workers=12).evaluate(data)["rmse"] < 1.03 * train(data).evaluate(data)["rmse"]
+
+
+def test_an_interrupted_search_resumes(tmp_path):
+    table = glade.import_table(generated(), tmp_path / "table")
+    trainer, options = glas.Factorization(rank=4), {"workers": 1, "checkpoint": tmp_path / "checkpoint"}
+    whole = glade.run(trainer, table, workers=1)
+    for partial in glade.stream(trainer, table, **options):
+        assert np.isfinite(partial.value.objective)
+        if len(partial.history) == 2:
+            break
+    resumed = glade.run(trainer, table, resume=True, **options)
+    assert resumed.rows_read < whole.rows_read
+    assert resumed.value.objective == pytest.approx(whole.value.objective, rel=0.02)
