@@ -25,9 +25,7 @@ class Distinct(Sketch, BulkAggregate):
     """The number of distinct values in a column: exact for few, and otherwise with bounds."""
 
     _: KW_ONLY
-    size: Annotated[
-        int | None, "Bytes kept, a power of two: by default 262,144, or fewer among many groups"
-    ] = None
+    size: Annotated[int | None, "Bytes kept, a power of two; the default suits the rows and groups"] = None
 
     default_bytes = (1 << 9, 1 << 18)
 
@@ -42,7 +40,7 @@ class Distinct(Sketch, BulkAggregate):
 
     @property
     def _size(self) -> int:
-        return self.size or self.default_size(1)
+        return self.size or self.default_size(1, self.table_rows * 32 // 3)
 
     @property
     def _has_flag_per_word(self) -> bool:
@@ -95,11 +93,12 @@ class Distinct(Sketch, BulkAggregate):
         return glade.Estimate(count, low.astype(np.int64), high.astype(np.int64), exact=not sketched.any())
 
     def notes(self) -> list[str]:
-        if self._has_flag_per_word:
+        exact_up_to, error = _most_held.py_func(self._size), _STANDARD_ERROR / math.sqrt(self._size)
+        if self._has_flag_per_word or self.table_rows <= exact_up_to:
             return []
         return [
-            f"Distinct counts are exact up to {_most_held.py_func(self._size):,}. Beyond that they have "
-            f"a standard error of {_STANDARD_ERROR / math.sqrt(self._size):.2%}, which low and high allow for."
+            f"Distinct counts are exact up to {exact_up_to:,}. Beyond that they have a standard error of "
+            f"{error:.2%}, which low and high allow for."
         ]
 
 

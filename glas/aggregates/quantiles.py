@@ -47,7 +47,7 @@ class Quantiles(Sketch, BulkAggregate):
 
     q: Shares = (0.25, 0.5, 0.75)
     _: KW_ONLY
-    size: Annotated[int | None, "Values kept: by default 16,384, or fewer among many groups"] = None
+    size: Annotated[int | None, "Values kept; the default suits the rows and groups"] = None
 
     types = NUMBERS + TIMES
     default_bytes = (1 << 10, 1 << 17)
@@ -59,7 +59,7 @@ class Quantiles(Sketch, BulkAggregate):
 
     @property
     def _size(self) -> int:
-        return self.size or self.default_size(8)
+        return self.size or self.default_size(8, self.table_rows)
 
     def init(self) -> dict[str, Any]:
         return {
@@ -124,8 +124,10 @@ class Quantiles(Sketch, BulkAggregate):
         return glade.Estimate(self._presented(values), self._presented(low), self._presented(high))
 
     def notes(self) -> list[str]:
+        if self.table_rows < self._size:
+            return []
         return [
-            f"Quantiles are exact for fewer than {self._size:,} rows. Beyond that their ranks have a standard "
+            f"Quantiles are exact for fewer than {self._size:,} rows. Beyond that, ranks have a standard "
             f"error of up to about {kll.typical_error(self._size):.2%}, which low and high allow for."
         ]
 

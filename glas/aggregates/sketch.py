@@ -13,6 +13,7 @@ import glade
 from .columns import SCALARS, ColumnAggregate
 
 _BYTES_FOR_ALL_GROUPS = 64 << 20
+_MOST_GROWTH = 8
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Sketch(ColumnAggregate):
 
     def prepare(self, table: glade.Table) -> None:
         super().prepare(table)
-        self.affordable_bytes = _BYTES_FOR_ALL_GROUPS
+        self.table_rows, self.affordable_bytes = int(table.rows), _BYTES_FOR_ALL_GROUPS
         self.key = _float_key if self.type == "float" else _integer_key
 
     def sized_for(self, groups: int) -> Self:
@@ -34,10 +35,13 @@ class Sketch(ColumnAggregate):
         resized.affordable_bytes = _BYTES_FOR_ALL_GROUPS // max(1, groups)
         return resized
 
-    def default_size(self, bytes_each: int) -> int:
-        """How many entries a state has unless the user says: a power of two."""
-        least, most = self.default_bytes
-        return 1 << (min(most, max(least, self.affordable_bytes)) // bytes_each).bit_length() - 1
+    def default_size(self, bytes_each: int, enough: int) -> int:
+        """A power of two of entries. If `enough` of them to be exact are not far above the usual, those."""
+        least, usual = self.default_bytes
+        exact = max(least // bytes_each, 1 << enough.bit_length())
+        if exact * bytes_each <= min(_MOST_GROWTH * usual, self.affordable_bytes):
+            return exact
+        return 1 << (min(usual, max(least, self.affordable_bytes)) // bytes_each).bit_length() - 1
 
 
 def _integer_key(value: Any) -> Any:

@@ -23,7 +23,7 @@ class TopK(Sketch):
 
     k: Annotated[int, "How many values to return"] = 10
     _: KW_ONLY
-    size: Annotated[int | None, "Counters kept: by default 16,384, or fewer among many groups"] = None
+    size: Annotated[int | None, "Counters kept; the default suits the rows and groups"] = None
 
     default_bytes = (1 << 10, 1 << 19)
 
@@ -39,7 +39,7 @@ class TopK(Sketch):
 
     @property
     def _counters(self) -> int:
-        wanted = self.size or max(self.default_size(_BYTES_PER_COUNTER), 3 * self.k)
+        wanted = self.size or max(self.default_size(_BYTES_PER_COUNTER, self.table_rows), 3 * self.k)
         return 1 << int(wanted - 1).bit_length()
 
     @property
@@ -77,7 +77,7 @@ class TopK(Sketch):
         return glade.Estimate(ranking, exact=sample.exact and not self._lost(sample.state).any())
 
     def notes(self) -> list[str]:
-        if self._has_count_per_word:
+        if self._has_count_per_word or self.table_rows <= self._counters:
             return []
         return [
             f"Counts are exact for up to {self._counters:,} distinct values. Beyond that each may be "

@@ -131,6 +131,7 @@ def test_a_real_table(public_data, sql, answers, tmp_path):
         f'var_samp("{weight}")': glas.Variance(weight),
         f'max("{country}")': glas.Max(country),
         f'count(distinct "{weight}")': glas.Distinct(weight),
+        f'median("{weight}")': glas.Quantiles(weight, 0.5),
     }
     for query, gla in queries.items():
         value, by_key = answers(gla, table, 3, 5000, key=job)
