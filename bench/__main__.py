@@ -5,6 +5,8 @@ import datetime
 import fnmatch
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from bench.report import write_report
 from bench.runner import area_of, find_cases, run_case, summary_of
 from bench.session import Case
 from glade.cli.exits import exit_codes
+from glade.cli.terminal import aligned
 
 RESULTS_VERSION = 1
 
@@ -27,6 +30,7 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default=Path("bench_results"), metavar="DIR", help="where the results go")
     add("--append", action="store_true", help="keep the results of other cases that are already in DIR")
     add("--repeats", type=int, metavar="N", help="timed runs of each contender (default: 3, or 1 if quick)")
+    add("--jobs", type=int, metavar="N", help="cases to run at once (default: 1, or the cores if quick)")
     add(
         "--scratch",
         type=Path,
@@ -62,18 +66,20 @@ def run_cases(cases: list[Case], options: argparse.Namespace) -> list[dict[str, 
     by_name = {result["name"]: result for result in earlier}
     date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     results = {"version": RESULTS_VERSION, "date": date, "machine": machine.describe(), "cases": earlier}
+    jobs = min(options.jobs or (glade.usable_cores() if options.quick else 1), len(cases))
+    run = partial(
+        run_case, settings=settings, scratch=options.scratch and options.scratch.absolute(), live=jobs == 1
+    )
+    pool = ThreadPoolExecutor(jobs)
     try:
-        for case in cases:
-            print(f"{case.__name__}: {summary_of(case)}", flush=True)
-            result = run_case(case, settings, options.scratch and options.scratch.absolute())
-            print(
-                f"  {result['status']} after {result['seconds']:.1f} s. {result.get('reason', '')}".rstrip()
-            )
-            by_name[case.__name__] = result | {"quick": options.quick}
+        for finished in as_completed([pool.submit(run, case) for case in cases]):
+            result = finished.result()
+            by_name[result["name"]] = result | {"quick": options.quick, "jobs": jobs}
             results["cases"] = list(by_name.values())
             with glade.atomic_write(path) as file:
                 file.write(json.dumps(results, indent=1, allow_nan=False).encode())
     finally:
+        pool.shutdown(cancel_futures=True)
         write_report(results, options.out / "report.html")
     return [by_name[case.__name__] for case in cases]
 
@@ -83,8 +89,7 @@ def main(arguments: list[str] | None = None) -> None:
     with exit_codes():
         cases = select(options.cases or (["own_data"] if options.data else []))
         if options.list:
-            for case in cases:
-                print(f"{area_of(case):<14}{case.__name__:<28}{summary_of(case)}")
+            print(aligned([area_of(case), case.__name__, summary_of(case)] for case in cases))
             return
         results = run_cases(cases, options)
     print(f"Wrote results.json and report.html in {options.out}")

@@ -17,6 +17,8 @@ def write_report(results: dict[str, Any], path: Path) -> None:
     page.paragraph(f"{results['date']}. {hardware}, {machine['system']}. {versions}.")
     if any(case["quick"] for case in cases):
         page.paragraph("Quick sizes show that a case works. They say little about speed.", warning=True)
+    if any(case.get("jobs", 1) > 1 for case in cases):
+        page.paragraph("Cases ran side by side, and disturbed each other's times.", warning=True)
     _add_ranking(page, cases)
     for case in cases:
         _add_case(page, case)

@@ -37,15 +37,30 @@ def summary_of(case: Case) -> str:
     return (case.__doc__ or "").strip().partition("\n")[0]
 
 
-def run_case(case: Case, settings: dict[str, Any], scratch: Path | None) -> dict[str, Any]:
+def run_case(case: Case, settings: dict[str, Any], scratch: Path | None, live: bool) -> dict[str, Any]:
+    """Run a case and print its findings: as they come if `live`, and otherwise together at the end."""
+    title = f"{case.__name__}: {summary_of(case)}"
+    if live:
+        print(title, flush=True)
+    result = _measure(case, settings, scratch, None if live else subprocess.DEVNULL)
+    ending = f"  {result['status']} after {result['seconds']:.1f} s. {result.get('reason', '')}".rstrip()
+    held_back = [] if live else [title, *map(describe_finding, result["findings"])]
+    print("\n".join([*held_back, ending]), flush=True)
+    return result
+
+
+def _measure(
+    case: Case, settings: dict[str, Any], scratch: Path | None, stdout: int | None
+) -> dict[str, Any]:
     """The case's findings, including those made before a crash, and how it ended."""
     result = {"name": case.__name__, "area": area_of(case), "summary": summary_of(case), "status": "ok"}
     started = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="glade-bench-", dir=scratch) as folder:
         log = Path(folder, "findings.jsonl")
         log.touch()
-        command = [sys.executable, "-m", "bench.runner", case.__module__, case.__name__, str(log)]
-        code = subprocess.run([*command, json.dumps(settings)], cwd=Path(__file__).parents[1]).returncode
+        arguments = [case.__module__, case.__name__, str(log), json.dumps(settings)]
+        command = [sys.executable, "-m", "bench.runner", *arguments]
+        code = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=stdout).returncode
         _forget_conversions(Path(folder))
         # Strict JSON has no NaN or infinity, so they become null.
         findings = [json.loads(line, parse_constant=lambda _: None) for line in log.read_text().splitlines()]
