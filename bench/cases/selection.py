@@ -100,7 +100,7 @@ def _gap(problem: LinearProblem, optimum: float, model: tuple[Any, Any]) -> floa
 
 @case
 def cross_validation(bench: Bench) -> None:
-    """10 penalties x 5 folds on generated dense rows, against `LogisticRegressionCV` with its fastest solver."""
+    """10 penalties x 5 folds on generated rows, against `LogisticRegressionCV` with its fastest solver."""
     rows = bench.size(full=1_000_000, quick=5_000)
     for correlated, solver in ((False, "lbfgs"), (True, "newton-cholesky"))[: bench.size(full=2, quick=1)]:
         _cross_validate(bench, rows, correlated, solver)

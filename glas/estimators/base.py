@@ -30,9 +30,10 @@ class LinearEstimator(ClassifierMixin, BaseEstimator):
     max_iter: int
     n_jobs: int | None
     random_state: Any
+    model_: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X is an array, a sparse matrix or a frame, whose text and date columns are encoded as they are read."""
+        """X is an array, a sparse matrix or a frame, which may have text and date columns."""
         y = validate_data(self, y=y)
         self._reads_columns = _has_other_than_numbers(X)
         columns = self._columns(X, reset=True)
@@ -103,7 +104,7 @@ class LinearEstimator(ClassifierMixin, BaseEstimator):
         return {"X": column}
 
     def _class_weights(self, y: np.ndarray) -> Any:
-        """As scikit-learn does, this lets a dict name classes that are absent, unless others lack a weight."""
+        """As in scikit-learn, a dict may name absent classes, provided that it names all the others."""
         if not isinstance(self.class_weight, dict):
             return self.class_weight
         from sklearn.utils.class_weight import compute_class_weight
@@ -125,7 +126,7 @@ class LinearEstimator(ClassifierMixin, BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31))
 
 
-def strengths(C: Any, penalty: str | None, l1_ratio: Any = None) -> dict[str, float]:
+def strengths(C: Any, penalty: str | None, l1_ratio: Any = None) -> dict[str, Any]:
     """scikit-learn's C, penalty and l1_ratio, as l1 and l2."""
     if not (isinstance(C, Real) and 0 < float(C) <= math.inf):
         raise glade.InputError(f"C must be a positive number, not {C!r}")

@@ -1,5 +1,6 @@
 """Logistic regression with C chosen by cross-validation, as a scikit-learn estimator."""
 
+import copy
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -12,7 +13,7 @@ from sklearn.utils import _safe_indexing
 
 import glade
 from glas.estimators.base import WEIGHT, strengths
-from glas.estimators.logistic import LogisticRegression, ProbabilisticEstimator
+from glas.estimators.logistic import ProbabilisticEstimator
 from glas.estimators.polish import PolishedLogistic
 from glas.models.linear.model import LinearModel
 from glas.models.linear.problem import Problem, Solution
@@ -29,6 +30,10 @@ class LogisticRegressionCV(ProbabilisticEstimator):
     early: their entries in `scores_` come from unfinished models. Any other scorer is called on every
     finished model. The test sets of `cv` must partition the rows. See `LogisticRegression` for the rest.
     """
+
+    C_: Any
+    l1_ratio_: Any
+    scores_: Any
 
     def __init__(
         self,
@@ -95,10 +100,7 @@ class LogisticRegressionCV(ProbabilisticEstimator):
         columns[FOLD] = _fold_numbers(tests, len(y))
 
         def score(model: LinearModel, fold: int) -> float:
-            fitted = LogisticRegression()
-            vars(fitted).update(
-                {k: v for k, v in vars(self).items() if k.endswith("_in_") or k == "_reads_columns"}
-            )
+            fitted = copy.copy(self)
             fitted.model_, fitted.classes_ = model, np.unique(y)
             weights = {"sample_weight": columns[WEIGHT][tests[fold]]} if WEIGHT in columns else {}
             return get_scorer(self.scoring)(fitted, _safe_indexing(X, tests[fold]), y[tests[fold]], **weights)

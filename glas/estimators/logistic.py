@@ -19,10 +19,10 @@ class ProbabilisticEstimator(LinearEstimator):
 
 
 class LogisticRegression(ProbabilisticEstimator):
-    """scikit-learn's objective: C times the summed log loss, plus the penalty. Several classes use the softmax.
+    """Minimises C times the summed log loss, plus the penalty. Several classes use the softmax.
 
     `penalty="auto"` mixes L1 and L2 by `l1_ratio`. `tol` is the relative distance to the optimal objective.
-    `solver`, `dual` and `verbose` are accepted and ignored. The fitted `model_` can be saved for `glade predict`.
+    `solver`, `dual` and `verbose` are accepted and ignored.
     """
 
     def __init__(

@@ -8,7 +8,7 @@ from glas.models.linear.trainers import SVM
 
 
 class LinearSVC(LinearEstimator):
-    """Minimises C times the sum of hinge losses, plus the penalty; several classes are each set against the rest.
+    """Minimises C times the summed hinge loss, plus the penalty. Several classes each face the rest.
 
     Unlike scikit-learn's class, the loss is the hinge and not its square, and the intercept is not penalised:
     for two classes this is the problem of `SVC(kernel="linear")`. `tol` is the relative distance to the

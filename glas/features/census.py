@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -68,9 +69,8 @@ def _is_suspect(column: Any, role: str) -> bool:
     stats = column.stats
     if stats.missing or column.type == "text":
         return bool(stats.missing)
-    return np.isinf([float(stats.minimum), float(stats.maximum)]).any() or (
-        role == "weight" and stats.minimum < 0
-    )
+    low, high = float(stats.minimum), float(stats.maximum)
+    return math.isinf(low) or math.isinf(high) or (role == "weight" and low < 0)
 
 
 def _refuse_faults(chunk: glade.Chunk, role: str, name: str) -> None:

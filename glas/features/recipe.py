@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, compress
 from typing import Any, Literal, Self
 
@@ -40,7 +40,7 @@ class Encoding:
             return cls(column.name, "vector", column.width, fill=moments(column)[0])
         if column.type != "text":
             return cls(column.name, "time" if is_time(column) else "number", 1, fill=moments(column)[0])
-        present = sorted(compress(column.dictionary, column.stats.counts))
+        present = sorted(compress(column.dictionary, np.asarray(column.stats.counts)))
         categories = [*present, None] if column.stats.missing else present
         if hash_buckets is not None and len(categories) > hash_buckets:
             return cls(column.name, "hashed", hash_buckets)
@@ -137,7 +137,7 @@ class Recipe:
             return np.split(arrays[name].astype(dtype), np.cumsum([column[name] for column in settings]))
 
         encodings = tuple(
-            Encoding(**column | {"fill": fill, "vocabulary": vocabulary})
+            replace(Encoding(**column), fill=fill, vocabulary=vocabulary)
             for column, fill, vocabulary in zip(
                 settings, pieces("fill", np.float64), pieces("vocabulary", np.uint8), strict=False
             )

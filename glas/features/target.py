@@ -141,7 +141,11 @@ class Target:
             factors = {
                 self.classes[at]: factor for at, factor in zip(positions, self.key_weights, strict=True)
             }
-        options = {"regression": self.labels is None, "labels": self.labels, "class_weight": factors}
+        options: dict[str, Any] = {
+            "regression": self.labels is None,
+            "labels": self.labels,
+            "class_weight": factors,
+        }
         return Target.survey(table, self.label, None, weight, **options)
 
     def rows(self, chunk: glade.Chunk) -> tuple[np.ndarray, np.ndarray | None]:

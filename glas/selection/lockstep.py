@@ -135,7 +135,7 @@ class Lockstep:
         return hessian + np.diag(np.where(floor > 0, floor, 1))
 
     def _evaluate(self, models: list[np.ndarray], folds: list[int]) -> Generator[Any, Any, Any]:
-        """Each model's training loss, its gradient, and its held-out losses by bucket; and the buckets' weights."""
+        """Each model's training loss, gradient and held-out losses by bucket; and the buckets' weights."""
         size, count = self.objective.size, len(models)
         columns = np.zeros((self.panel.width + 1, count))
         columns[:size] = np.transpose(models)

@@ -56,7 +56,7 @@ class Search:
             return saved.restored
         yield from (self._hold_out(validation) if folds is None else self._deal(folds))
         middle = self.penalties[len(self.penalties) // 2]
-        base = yield from self.problem.solve(middle, self._to(ROUGH), self.run, start, reporter(middle))
+        base = yield from self.problem.solve(middle, self._to(10 * FINE), self.run, start, reporter(middle))
         race = yield from self._race(base)
 
         winner = race.leader

@@ -66,13 +66,13 @@ class SparseTile:
 
 
 class Panel:
-    """Dense rows are multiplied in `dtype`, and sparse ones in float64, since they cannot be centred first."""
+    """Dense rows are multiplied in `dtype`; sparse ones in float64, since they cannot be centred first."""
 
     def __init__(self, features: Features, centre: np.ndarray, dtype: DTypeLike, dense: bool = False) -> None:
         """With `dense`, sparse rows too are delivered in dense tiles."""
         self.features, self.width, self.centre = features, features.width, centre
         self.is_sparse = features.is_sparse and not dense
-        self.dtype = np.dtype(np.float64 if features.is_sparse else dtype)
+        self.dtype: np.dtype[Any] = np.dtype(np.float64 if features.is_sparse else dtype)
         # Rounded as the kernel will subtract it; `lanes` and `gradients` make up the difference.
         self.subtracted = np.zeros(self.width) if self.is_sparse else centre.astype(features.dtype)
         self.remainder = centre - self.subtracted
@@ -102,7 +102,7 @@ class Panel:
         return gradients
 
     def tiles(self, chunk: glade.Chunk, lanes: int) -> Iterator[Any]:
-        """The chunk in pieces that stay in cache with `lanes` more numbers a row. Each overwrites the last."""
+        """The chunk in pieces that fit in cache with `lanes` more numbers a row, each on top of the last."""
         stored = 0 if self.is_sparse else padded(self.width + 1)
         limit = max(TILE_BYTES // (self.dtype.itemsize * (stored + lanes)) // 64, 1) * 64
         values = np.zeros((padded(min(limit, len(chunk))), stored), self.dtype)

@@ -22,7 +22,7 @@ RARE = 10  # rows of the rarest class that a useful sample holds
 
 
 class SoftmaxObjective(Objective):
-    """The weights are a flattened [features + 1, classes] matrix, whose last row is the scores at `centre`."""
+    """The weights are a flattened [features + 1, classes] matrix, ending in the scores at `centre`."""
 
     def __init__(
         self, features: Features, target: Target, l1: float, l2: float, fit_intercept: bool, dtype: type
@@ -64,7 +64,7 @@ class SoftmaxObjective(Objective):
         return self.weights(np.zeros((self.classes, self.features.width)), priors - priors.mean())
 
     def scales(self) -> np.ndarray:
-        # One figure for all classes keeps steps clear of the shift of every class at once, which changes nothing.
+        # One figure for all classes keeps steps from shifting every class at once, which gains nothing.
         squares = np.append(self.features.variance + (self.features.mean - self.centre) ** 2, 1)
         shares = self._shares()
         curvature = self.target.total_weight * np.mean(shares * (1 - shares))
@@ -124,7 +124,7 @@ class _SoftmaxCandidates(Candidates):
         super().__init__(objective, line)
         self.origin = objective.panel.lanes(objective.models(line.origin), NO_CLASS)
         self.direction = objective.panel.lanes(objective.models(line.direction)) if line.steps.any() else None
-        # Curvature is summed against squared features, and in sparse rows, which are not centred, plain ones too.
+        # Curvature is summed against squared features; in sparse rows, which are uncentred, plain ones too.
         self.moments = line.curved * (1 + objective.features.is_sparse)
 
     def keep(self, alive: np.ndarray) -> None:

@@ -1,8 +1,8 @@
 """The softmax Hessian, as a sum over rows and pairs of classes.
 
 A row's term is x x' (x) (diag(p) - p p'), which is the sum over pairs k < l of p_k p_l x x' (x) v v', where
-v = e_k - e_l. Few pairs compete for any one row, so only a sample of them is multiplied out. Each is picked in
-proportion to its share of the Hessian's diagonal, which gives rare features and rare classes their due.
+v = e_k - e_l. Few pairs compete for any one row, so only a sample of them is multiplied out. Each is picked
+in proportion to its share of the Hessian's diagonal, which gives rare features and rare classes their due.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ import glade
 from glas.features import Target
 
 from .panel import Panel
-from .softmax_kernels import to_odds, pick_pairs
+from .softmax_kernels import pick_pairs, to_odds
 
 WAITING_BYTES = 8 << 20  # of picked rows, which are multiplied out together
 
@@ -46,7 +46,7 @@ class SoftmaxCurvature(glade.GLA):
             rows, pairs, roots, phase = pick_pairs(odds, norms, rates, weights[tile.span], classes, phase)
             waiting.append((tile.values[rows, : self.panel.width + 1] * roots[:, None], pairs))
             if sum(picked.nbytes for picked, _ in waiting) >= WAITING_BYTES or tile.span.stop == len(y):
-                _multiply_out(*map(np.concatenate, zip(*waiting, strict=True)), state.products)
+                _multiply_out(waiting, state.products)
                 waiting.clear()
 
     def terminate(self, state: Any) -> np.ndarray:
@@ -60,7 +60,8 @@ class SoftmaxCurvature(glade.GLA):
         return hessian.reshape(size * classes, -1)
 
 
-def _multiply_out(rows: np.ndarray, pairs: np.ndarray, products: np.ndarray) -> None:
+def _multiply_out(picks: list[tuple[np.ndarray, np.ndarray]], products: np.ndarray) -> None:
+    rows, pairs = map(np.concatenate, zip(*picks, strict=True))
     order = np.argsort(pairs, kind="stable")
     present, starts = np.unique(pairs[order], return_index=True)
     for pair, own in zip(present, np.split(rows[order], starts[1:]), strict=False):

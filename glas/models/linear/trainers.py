@@ -51,7 +51,7 @@ class LinearTrainer(Trainer):
     ] = None
     folds: Annotated[
         int | str | None,
-        "the number of cross-validation folds (5 for a list of penalties), or a column that numbers them from 0",
+        "how many cross-validation folds (5 for a list of penalties), or a column numbering them from 0",
     ] = None
     validation: Annotated[Path | Any, "data on which to choose the penalty, in place of folds"] = None
     fit_intercept: Annotated[bool, "whether the model has an intercept, which is never penalised"] = True
@@ -227,10 +227,10 @@ class LeastSquares(LinearTrainer):
 
 
 def _refuse_too_wide(weights: int, memory: int) -> None:
-    if weights * LEAST_BYTES_PER_WEIGHT > memory:
+    if (needed := weights * LEAST_BYTES_PER_WEIGHT) > memory:
         raise glade.InputError(
-            f"a model with {weights:,} weights needs at least {weights * LEAST_BYTES_PER_WEIGHT / 1e9:,.1f} GB "
-            f"to train, but {memory / 1e9:,.1f} GB are free; there is a weight for every index up to the highest"
+            f"a model with {weights:,} weights needs at least {needed / 1e9:,.1f} GB to train, "
+            f"but {memory / 1e9:,.1f} GB are free; every index up to the highest has a weight"
         )
 
 

@@ -35,7 +35,8 @@ def carried_over(model: glade.Model, problem: Problem) -> Solution:
         if matches.any():
             return Solution(matches @ coef, matches @ intercept)
     raise glade.InputError(
-        f"warm_start's model predicts {model.classes or 'a number'}, but this one predicts {classes or 'a number'}"
+        f"warm_start's model predicts {model.classes or 'a number'}, "
+        f"but this one predicts {classes or 'a number'}"
     )
 
 
