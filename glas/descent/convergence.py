@@ -12,6 +12,7 @@ from glas.models.objective import Objective, Point
 from .direction import Proposal, Steepest
 
 TREND_SAFETY = 3.0
+SLACK_SHARE = 0.6  # of the goal, which smoothing may use up
 
 
 class Convergence:
@@ -42,10 +43,11 @@ class Convergence:
             gap, self.rule = self._trend(point, proposal), "the trend of the objective"
             if self.examiner and gap <= goal:
                 gap, self.rule = (yield from self._examine(self.examiner, point)), "the Newton decrement"
-        if point.exact and (bound := self.objective.gap_bound(point)) < gap:
-            gap, self.rule = bound, "the duality gap"
         # Rows' slopes would shift on the way to the smoothed optimum, hence the cross term.
-        return (math.sqrt(max(gap, 0) + point.noise) + math.sqrt(max(point.slack, 0))) ** 2
+        gap = (math.sqrt(max(gap, 0) + point.noise) + math.sqrt(max(point.slack, 0))) ** 2
+        if point.exact and (bound := self.objective.gap_bound(point) + point.slack) < gap:
+            gap, self.rule = bound, "the duality gap"
+        return gap
 
     def reason(self) -> str:
         if not self.objective.convex:
@@ -54,12 +56,15 @@ class Convergence:
 
     def narrower_smoothing(self, point: Point, proposal: Proposal, goal: float) -> float | None:
         """The next stage's smoothing, once this stage's is what keeps the point from the optimum."""
-        if point.slack <= goal / 2 or self._left_in_stage(point, proposal) + point.noise > point.slack:
+        if (
+            point.slack <= SLACK_SHARE * goal
+            or self._left_in_stage(point, proposal) + point.noise > point.slack
+        ):
             return None
         self.earlier += len(self.values)
         self.values.clear()
         self.next_examination = 0
-        return self.objective.smoothing * float(np.clip((goal / 3 / point.slack) ** 0.7, 0.25, 0.7))
+        return self.objective.smoothing * float(np.clip((0.4 * goal / point.slack) ** 0.6, 0.25, 0.8))
 
     def _left_in_stage(self, point: Point, proposal: Proposal) -> float:
         """A rough figure, which only decides when to move on."""

@@ -10,7 +10,7 @@ import numpy as np
 import glade
 from glas.models.objective import Line, Objective, Point
 
-from .convergence import Convergence
+from .convergence import SLACK_SHARE, Convergence
 from .direction import Proposal, Steepest
 from .fit import Fit, Report
 from .newton import Newton, newton_pays
@@ -26,7 +26,6 @@ T = TypeVar("T")
 Passes = Generator["glade.Pass", Any, T]
 
 SMOOTH_TOLERANCE, CORNER_TOLERANCE = 1e-6, 1e-4
-GOOD_ENOUGH = 0.5  # of the best gain; a model whose gradient is at hand need gain no more to be taken
 MOST_FAILURES = 12
 
 
@@ -112,7 +111,7 @@ class Descent:
         baseline = current.value if current.exact and race.sample.exact else race.values[-1]
         best = race.best()
         gain, first_gain = baseline - race.values[best], baseline - race.values[0]
-        self.searching = not first_gain >= GOOD_ENOUGH * gain > 0
+        self.searching = not first_gain >= self.direction.good_enough * gain > 0
         if 0 not in race.drops and not self.searching and (best >= line.graded or self.objective.penalty.l1):
             best = 0
         if current.exact and not (gain > 0 and shares[best]):
@@ -163,7 +162,7 @@ class Descent:
                 )
             )
         if self.failures >= MOST_FAILURES or (
-            self.failures and proposal.decrement <= 1e-16 * size and point.slack <= goal / 2
+            self.failures and proposal.decrement <= 1e-16 * size and point.slack <= SLACK_SHARE * goal
         ):
             if not self.objective.convex:
                 return self._final(converged=True, reason=self.convergence.reason())

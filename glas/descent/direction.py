@@ -24,6 +24,7 @@ class Steepest:
     """Against the gradient, with each weight measured on its own scale."""
 
     curved = False  # whether passes should sum the Hessian's diagonal
+    good_enough = 0.5  # of the best gain; the first step need gain no more to be taken, which may save a pass
     cost = 0.0  # of one proposal, in CPU cycles
 
     def __init__(self, objective: Objective, rows: int) -> None:

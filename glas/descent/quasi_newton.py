@@ -13,6 +13,8 @@ SINGLE_PRECISION_FROM = 20_000  # weights; beyond this, reading the history take
 class QuasiNewton(Steepest):
     """Under an L1 penalty it moves only the weights that are non-zero or pulled away from zero."""
 
+    good_enough = 0.1  # a poor step teaches as much about the curvature as a good one
+
     def __init__(self, objective: Objective, rows: int, spare_memory: float) -> None:
         super().__init__(objective, rows)
         # A corner's curvature jumps from row to row with every step, so the fixed scales serve better there.

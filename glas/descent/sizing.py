@@ -8,6 +8,7 @@ from glas.models.objective import Objective
 from .options import DescentOptions
 
 MOST = 32
+CACHED_WEIGHTS = 30_000
 PASS_OVERHEAD = 2e6  # CPU cycles
 CLOCK_TOLERANCE = 1.25  # s doubles while that slows a row by no more than this
 WORKING_VECTORS = 20  # model-sized vectors that descent needs, besides the workers' states and the history
@@ -51,6 +52,8 @@ class Sizing:
             return count, self.grades_all or count <= graded
         if self.grades_all or graded >= 8:
             return _power_of_two(graded), True
+        if not searching and not objective.smoothing and objective.size > CACHED_WEIGHTS:
+            return 1, False  # a second candidate doubles the weights to fetch
         return _power_of_two(min(1 + budget / (rows * loss_cost + objective.size), 8)), False
 
     def update(self, rows: int) -> None:
