@@ -23,6 +23,8 @@ HALVING_VARIANCE, SAMPLING_VARIANCE = range(2)
 
 _MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM = 1 << 17, 256
 
+_helper = glade.jit(no_cpython_wrapper=True)  # never called from Python, so it compiles sooner
+
 
 def typical_error(size: int) -> float:
     """In rank, as a share of the rows: from halving, and from a sample that has just been thinned."""
@@ -96,7 +98,7 @@ def _next_gap(book: np.ndarray, value: float) -> int:
     return gap
 
 
-@glade.jit
+@_helper
 def total_weight(book: np.ndarray) -> int:
     weight = 0
     for level in range(LEVELS):
@@ -111,7 +113,7 @@ def _random_bits(book: np.ndarray, value: float) -> Any:
     return np.int64(scrambled(book[RANDOM]))
 
 
-@glade.jit
+@_helper
 def _raise_entry_level(items: np.ndarray, book: np.ndarray, noise: np.ndarray, level: int) -> None:
     for lower in range(level):
         if book[lower]:
@@ -119,11 +121,11 @@ def _raise_entry_level(items: np.ndarray, book: np.ndarray, noise: np.ndarray, l
     book[ENTRY_LEVEL] = level
 
 
-@glade.jit
+@_helper
 def _shrink(items: np.ndarray, book: np.ndarray, noise: np.ndarray, most: int) -> None:
     """Halve the fullest levels, where each level deserves 1.5 times the room of the one below."""
     while book[USED] > most:
-        fullest, fullness, share = 0, 0.0, 1.0
+        fullest, fullness, share = book[ENTRY_LEVEL], 0.0, 1.0
         for level in range(LEVELS - 1):
             if book[level] > 1 and book[level] > fullness * share:
                 fullest, fullness = level, book[level] / share
@@ -131,7 +133,7 @@ def _shrink(items: np.ndarray, book: np.ndarray, noise: np.ndarray, most: int) -
         _halve(items, book, noise, fullest)
 
 
-@glade.jit
+@_helper
 def _halve(items: np.ndarray, book: np.ndarray, noise: np.ndarray, level: int) -> None:
     stop = book[USED]
     for lower in range(level):
@@ -150,7 +152,7 @@ def _halve(items: np.ndarray, book: np.ndarray, noise: np.ndarray, level: int) -
     noise[HALVING_VARIANCE] += float(1 << level) ** 2
 
 
-@glade.jit
+@_helper
 def _sorted(values: np.ndarray) -> np.ndarray:
     """Spends `values`. Merging runs without branches beats quicksort, and upper levels are a few runs."""
     count = np.uint64(len(values))
@@ -225,20 +227,30 @@ def neighbours(items: np.ndarray, books: np.ndarray, shares: np.ndarray) -> np.n
             for column in range(shares.shape[1]):
                 if 0 <= shares[row, column] <= 1:
                     rank = shares[row, column] * (ends[-1] - 1)
-                    found[0, row, column] = values[np.searchsorted(ends, math.floor(rank) + 1)]
-                    found[1, row, column] = values[np.searchsorted(ends, math.ceil(rank) + 1)]
-                    found[2, row, column] = rank - math.floor(rank)
+                    found[0, row, column] = values[_first_from(ends, np.floor(rank) + 1)]
+                    found[1, row, column] = values[_first_from(ends, np.ceil(rank) + 1)]
+                    found[2, row, column] = rank % 1
     return found
 
 
-@glade.jit
+@_helper
+def _first_from(ordered: np.ndarray, value: float) -> int:
+    """`searchsorted` for a value that is not past the end. It has no branches, and compiles far sooner."""
+    at, span = 0, len(ordered)
+    while span > 1:
+        at += (span >> 1) * (ordered[np.uint64(at + (span >> 1) - 1)] < value)
+        span -= span >> 1
+    return at
+
+
+@_helper
 def _in_order(items: np.ndarray, book: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The items sorted, and the rows that each stands for together with those before it."""
-    values, ends = _sorted(items[: book[USED]].copy()), np.zeros(book[USED], np.int64)
+    values, ends = _sorted(items[: book[USED]].copy()), np.zeros(book[USED])
     index = 0
     for level in range(LEVELS - 1, -1, -1):
         for _ in range(book[level]):
-            ends[np.searchsorted(values, items[index])] += 1 << level  # ties all count at their first
+            ends[_first_from(values, items[index])] += 1 << level  # ties all count at their first
             index += 1
     for index in range(1, len(ends)):
         ends[index] += ends[index - 1]

@@ -156,9 +156,9 @@ def _cut_by_median(slots: np.ndarray, book: np.ndarray) -> None:
 
 
 @glade.jit
-def _median(counts: np.ndarray) -> int:
+def _median(counts: np.ndarray) -> Any:
     """By doubling and then halving a guess, since it is nearly always small."""
-    low, high = 0, 1
+    low, high = np.int64(0), np.int64(1)
     while 2 * _number_above(counts, high) > len(counts):
         low, high = high, 2 * high
     while high - low > 1:
@@ -168,7 +168,7 @@ def _median(counts: np.ndarray) -> int:
 
 
 @glade.jit
-def _number_above(counts: np.ndarray, limit: int) -> int:
+def _number_above(counts: np.ndarray, limit: Any) -> int:
     number = 0
     for index in range(len(counts)):
         number += counts[index] > limit

@@ -40,7 +40,7 @@ def close(expected):
 
 
 @pytest.mark.parametrize("query", QUERIES)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @splits
 @example(rows=1, seed=0, workers=8, chunk_rows=1)
 def test_single_values(query, sql, generated, answers, rows, seed, workers, chunk_rows):

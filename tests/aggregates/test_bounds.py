@@ -52,7 +52,7 @@ def test_early_bounds_hold_the_exact_value(gla, data, stored):
 
 @pytest.mark.parametrize(
     "gla",
-    [glas.Count(), glas.Variance("x"), glas.Covariance(["x", "y"]), glas.Histogram("x"), glas.Quantiles("x")],
+    [glas.Count(), glas.Variance("x"), glas.Covariance(["x", "y"]), glas.Histogram("x"), glas.Quantiles("y")],
     ids=lambda gla: gla.title,
 )
 def test_each_group_gets_bounds(gla, stored):
