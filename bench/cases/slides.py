@@ -65,9 +65,8 @@ def slides_svm_bgd(bench: Bench) -> None:
     """An SVM by batch descent on classify50M: plain, line-search, speculative and approximate."""
     table = classify(bench, 2_000_000)
     exact = glas.SVM(method="bgd", approximate=False)
-    trials = [
-        replace(exact, step=step, max_iterations=5) for step in bench.size(full=[0.3, 1, 3, 10], quick=[1])
-    ]
+    steps: list[float] = bench.size(full=[0.3, 1, 3, 10], quick=[1])
+    trials = [replace(exact, step=step, max_iterations=5) for step in steps]
     step = min(trials, key=lambda gla: glade.run(gla, table).value.objective).step
     methods = {
         f"plain, best step of {len(trials)}": replace(exact, step=step),

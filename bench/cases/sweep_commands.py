@@ -18,7 +18,7 @@ from bench.evaluator import relative_error
 POLARS_MEAN = (
     "import polars, sys; print(polars.scan_{}(sys.argv[1]).select(polars.mean('label')).collect().item())"
 )
-DUCKDB_MEAN = "import duckdb, sys; print(duckdb.execute('select avg(label) from read_{}(?)', sys.argv[1:]).fetchone()[0])"
+DUCKDB_MEAN = "import duckdb, sys; print(duckdb.read_{}(sys.argv[1]).avg('label').fetchone()[0])"
 LIBSVM_MEAN = "import sys, sklearn.datasets as sets; print(sets.load_svmlight_file(sys.argv[1])[1].mean())"
 
 SCORE = """
@@ -36,8 +36,8 @@ EVALUATE = (
 import json
 from sklearn.metrics import log_loss, roc_auc_score
 y = frame["label"].to_numpy()
-accuracy = numpy.mean(prediction == y)
-print(json.dumps({"accuracy": accuracy, "log_loss": log_loss(y, probability), "auc": roc_auc_score(y, margin)}))
+accuracy, auc = numpy.mean(prediction == y), roc_auc_score(y, margin)
+print(json.dumps({"accuracy": accuracy, "log_loss": log_loss(y, probability), "auc": auc}))
 """
 )
 
@@ -47,7 +47,7 @@ def shapes(bench: Bench) -> list[data_gen.Classify]:
     return [data_gen.Classify(rows=rows, width=width) for rows, width in sizes]
 
 
-def printed_number(finished: Any) -> float:
+def printed_number(finished: Any) -> Any:
     printed = json.loads(finished.stdout)
     return printed.get("value", printed.get("log_loss")) if isinstance(printed, dict) else printed
 

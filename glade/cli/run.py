@@ -57,8 +57,7 @@ def _check_outputs(config: Config) -> None:
 
 def _follow(config: Config, data: Any, resume: bool, trail: list[tuple[int, list[Answer]]]) -> "glade.Result":
     """The last result of the run, or the best one before Ctrl-C. `trail` gathers what the report plots."""
-    name = hashlib.sha256(os.fsencode(config.path.resolve())).hexdigest()[:24]
-    checkpoint = cache_folder("checkpoints") / name
+    checkpoint = _checkpoint_of(config, resume)
     results = glade.stream(config.gla, data, checkpoint=checkpoint, resume=resume, **config.run_options)
     result = None
     try:
@@ -76,6 +75,17 @@ def _follow(config: Config, data: Any, resume: bool, trail: list[tuple[int, list
         return replace(result, interrupted=True)
     assert result is not None
     return result
+
+
+def _checkpoint_of(config: Config, resume: bool) -> Path | None:
+    name = hashlib.sha256(os.fsencode(config.path.resolve())).hexdigest()[:24]
+    try:
+        return cache_folder("checkpoints") / name
+    except OSError as error:
+        if resume:
+            raise
+        log.warning("this run cannot be resumed, since the cache is not writable: %s", error)
+        return None
 
 
 def _save(

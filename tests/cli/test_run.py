@@ -129,3 +129,9 @@ def test_unlike_results_are_stacked_without_loss(run, sales):
     assert written.counts[:2].tolist() == np.histogram(sales.price, [0, 5, 10])[0].tolist()
     assert written.edges[:3].tolist() == [0, 5, 10]
     assert written.value[3:].tolist() == [str(sales.price.max()), sales.shop.mode()[0]]
+
+
+def test_a_table_needs_no_writable_cache(run, monkeypatch):
+    glade.import_table({"x": np.arange(5.0)}, "x.glade")
+    monkeypatch.setenv("GLADE_CACHE", "job.toml/cache")
+    assert run('[gla]\nname = "sum"\ncolumn = "x"', "--json", data="x.glade").json["value"] == 10
