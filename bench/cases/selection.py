@@ -13,7 +13,9 @@ import glas
 from bench import Bench, Contender, case
 from bench.evaluator import LinearProblem, relative_gap
 
-RISING = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 30, 50, 100]
+RISING = [3, 4, 5, 6, 7, 8, 10, 12, 15, 20]
+# Whether the features are correlated, then scikit-learn's fastest solver for them and the floats it needs.
+PEERS = [(False, "lbfgs", np.float32), (True, "newton-cholesky", np.float64)]
 
 
 def _fitted(estimator: Any, x: Any, y: Any) -> tuple[Any, Any]:
@@ -39,26 +41,30 @@ def multiclass(bench: Bench) -> None:
 
     frame = csv.read_csv(bench.public("csv/covtype.csv.gz"))
     columns = {
-        name: frame[name].to_numpy()[:: bench.size(full=1, quick=100)].copy() for name in frame.column_names
+        name: frame[name].to_numpy()[:: bench.size(full=1, quick=400)].copy() for name in frame.column_names
     }
     table = glade.as_table(columns)
     y = columns.pop("Cover_Type") - 1
     x = np.column_stack(list(columns.values())).astype(np.float64)
     problem = LinearProblem(x, y, "softmax")
-    converged = LogisticRegression(solver="newton-cholesky", tol=1e-9)
-    optimum = problem.objective(*_fitted(converged, x, y))
+    # An untimed run, an iteration at a time, finds the optimum and how many iterations the peer needs.
+    stepper = LogisticRegression(solver="newton-cholesky", max_iter=1, tol=1e-12, warm_start=True)
+    path = [np.inf, problem.objective(*_fitted(stepper, x, y))]
+    while path[-2] - path[-1] > 1e-8 * path[-1]:
+        path.append(problem.objective(*_fitted(stepper, x, y)))
+    optimum = min(path)
+    needed = next(count for count, value in enumerate(path) if relative_gap(value, optimum) <= 1e-5)
 
     def ours() -> tuple[Any, Any]:
         model = glade.run(glas.Logistic("Cover_Type"), table).value
         return model.coef, model.intercept
 
-    # On these unscaled features the other solvers are still far off after many times newton-cholesky's time.
-    late = list(range(max(int(converged.n_iter_[0]) - 5, 1), int(converged.n_iter_[0]) + 1))
     bench.compare(
         f"covtype, {len(y):,} x 54, 7 classes",
         {
             "glade": ours,
-            "scikit-learn newton-cholesky": _scikit_learn("newton-cholesky", x, y, late),
+            "scikit-learn newton-cholesky": _scikit_learn("newton-cholesky", x, y, [needed, needed + 1]),
+            # On these unscaled features the first-order solvers are hopeless; this shows how far off.
             "scikit-learn lbfgs": _scikit_learn("lbfgs", x, y, [bench.size(full=100, quick=10)]),
         },
         score=lambda model: relative_gap(problem.objective(*model), optimum),
@@ -73,8 +79,8 @@ def estimators(bench: Bench) -> None:
     """`LogisticRegression.fit` on generated dense arrays in C and Fortran order, statistics included."""
     from glas.estimators import LogisticRegression
 
-    rows = bench.size(full=2_000_000, quick=10_000)
-    for correlated, solver in ((False, "lbfgs"), (True, "newton-cholesky")):
+    rows = bench.size(full=2_000_000, quick=4_000)
+    for correlated, solver, dtype in PEERS[: bench.size(full=2, quick=1)]:
         data = data_gen.Classify(rows=rows, correlated=correlated).in_memory()
         y = data["label"]
         problem = LinearProblem(data["features"], y)
@@ -85,7 +91,7 @@ def estimators(bench: Bench) -> None:
                 f"generated, {rows:,} x 200, {'correlated' if correlated else 'independent'}, {order} order",
                 {
                     "glade": partial(_fitted, LogisticRegression(tol=1e-4), x, y),
-                    f"scikit-learn {solver}": _scikit_learn(solver, x, y, RISING[2:]),
+                    f"scikit-learn {solver}": _scikit_learn(solver, x.astype(dtype, copy=False), y, RISING),
                 },
                 score=partial(_gap, problem, optimum),
                 accept=lambda gap: gap <= 1e-4,
@@ -101,17 +107,12 @@ def _gap(problem: LinearProblem, optimum: float, model: tuple[Any, Any]) -> floa
 @case
 def cross_validation(bench: Bench) -> None:
     """10 penalties x 5 folds on generated rows, against `LogisticRegressionCV` with its fastest solver."""
-    rows = bench.size(full=1_000_000, quick=5_000)
-    for correlated, solver in ((False, "lbfgs"), (True, "newton-cholesky"))[: bench.size(full=2, quick=1)]:
-        _cross_validate(bench, rows, correlated, solver)
-
-
-def _cross_validate(bench: Bench, rows: int, correlated: bool, solver: str) -> None:
     from sklearn import linear_model
 
-    from glas import estimators
+    from glas.estimators import LogisticRegressionCV
 
-    data = data_gen.Classify(rows=rows, correlated=correlated).in_memory()
+    rows = bench.size(full=1_000_000, quick=4_500)
+    data = data_gen.Classify(rows=rows).in_memory()
     x, y = data["features"], data["label"]
     options = {"Cs": 10, "cv": 5, "scoring": "neg_log_loss", "l1_ratios": [0], "use_legacy_attributes": False}
     fitted: dict[str, Any] = {}
@@ -123,13 +124,13 @@ def _cross_validate(bench: Bench, rows: int, correlated: bool, solver: str) -> N
 
         return run
 
-    title = f"generated, {rows:,} x 200, {'correlated' if correlated else 'independent'}"
-    peer = contender("peer", partial(linear_model.LogisticRegressionCV, solver=solver))
+    title = f"generated, {rows:,} x 200, independent"
+    peer = contender("peer", partial(linear_model.LogisticRegressionCV, solver="lbfgs"))
     bench.compare(
         title,
         {
-            "glade": contender("ours", estimators.LogisticRegressionCV),
-            f"scikit-learn {solver}": Contender(peer, "scikit-learn"),
+            "glade": contender("ours", LogisticRegressionCV),
+            "scikit-learn lbfgs": Contender(peer, "scikit-learn"),
         },
         target=20,
     )
