@@ -14,7 +14,6 @@ from .authoring.gla import Pass as Pass
 from .authoring.gla import Passes as Passes
 from .authoring.gla import Stored as Stored
 from .authoring.jit import jit as jit
-from .authoring.jit import read_only as read_only
 from .authoring.kernels import chunk_kernel as chunk_kernel
 from .authoring.kernels import row_kernel as row_kernel
 from .authoring.state import State as State
@@ -22,6 +21,7 @@ from .authoring.state import rows_seen as rows_seen
 from .authoring.state import rows_skipped as rows_skipped
 from .authoring.state import rows_used as rows_used
 from .authoring.state import scaled as scaled
+from .authoring.values import read_only as read_only
 from .cache import CacheEntry as CacheEntry
 from .cache import clear_cache as clear_cache
 from .cache import list_cache as list_cache

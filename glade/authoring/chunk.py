@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glade.authoring.values import read_only
 from glade.storage.columns import DenseColumn, ScalarColumn, SparseColumn
 
 if TYPE_CHECKING:
@@ -39,14 +40,18 @@ class Chunk:
 
             start, stop = column.offsets[0], column.offsets[-1]
             arrays = column.values[start:stop], column.indices[start:stop], column.offsets - start
-            return csr_array(arrays, shape=(len(self), column.width))
+            return csr_array(tuple(map(self._protected, arrays)), shape=(len(self), column.width))
         if isinstance(column, ScalarColumn) and column.type == "text":
             if ("words", name) not in self.memo:
                 self.memo["words", name] = np.array([*column.dictionary, None], object)
             return self.memo["words", name][column.values]
         if isinstance(column, ScalarColumn) and column.valid is not None:
             return np.where(column.valid, column.values, np.nan)
-        return column.values if isinstance(column, ScalarColumn | DenseColumn) else column
+        return self._protected(column.values) if isinstance(column, ScalarColumn | DenseColumn) else column
+
+    def _protected(self, values: np.ndarray) -> np.ndarray:
+        """One range is a view, through which `x -= mean` would change the caller's data."""
+        return read_only(values) if len(self.ranges) == 1 else values
 
     def column(self, name: str) -> Any:
         """These rows of a column, as they are stored."""

@@ -38,7 +38,7 @@ class Minimum(Field):
     combine = np.minimum
 
     def __init__(self, shape: int | Shape = (), dtype: Any = np.float64) -> None:
-        super().__init__(shape, dtype, np.iinfo(dtype).max if np.dtype(dtype).kind in "iu" else np.inf)
+        super().__init__(shape, dtype, _extremes(dtype)[1])
 
 
 class Maximum(Field):
@@ -47,13 +47,23 @@ class Maximum(Field):
     combine = np.maximum
 
     def __init__(self, shape: int | Shape = (), dtype: Any = np.float64) -> None:
-        super().__init__(shape, dtype, np.iinfo(dtype).min if np.dtype(dtype).kind in "iu" else -np.inf)
+        super().__init__(shape, dtype, _extremes(dtype)[0])
+
+
+def _extremes(dtype: Any) -> tuple[Any, Any]:
+    kind = np.dtype(dtype).kind
+    if kind in "mM":  # the very least integer is NaT
+        return tuple(np.array([-(2**63) + 1, 2**63 - 1]).view(dtype))
+    if kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if kind == "b" else (-np.inf, np.inf)
 
 
 class Shared(Field):
     """One array that all the workers of a machine write to. Machines average theirs, by rows seen."""
 
     def __init__(self, initial: np.ndarray) -> None:
+        initial = np.asarray(initial)
         super().__init__(initial.shape, initial.dtype, initial)
 
 

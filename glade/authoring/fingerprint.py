@@ -1,6 +1,7 @@
 """A digest of all the code and constants that a kernel reaches, which names its compiled form."""
 
 import dis
+import enum
 import functools
 import hashlib
 import pickle
@@ -47,7 +48,7 @@ def globals_used(function: types.FunctionType) -> dict[str, Any]:
     return {name: scope[name] for name in _global_names(function.__code__) if name in scope}
 
 
-def members_used(module: types.ModuleType, function: types.FunctionType) -> dict[str, Any]:
+def members_used(module: Any, function: types.FunctionType) -> dict[str, Any]:
     """What `function` may read as `module.name`."""
     names = {name for code in nested_code(function.__code__) for name in code.co_names}
     return {name: getattr(module, name) for name in sorted(names.intersection(dir(module)))}
@@ -114,6 +115,10 @@ class _Description:
                 return f"{value.__module__}.{value.__name__}"
             case types.FunctionType():
                 return self._revisit(value) or self._function(value)
+            case enum.Enum():
+                return value.name + self.of(type(value))
+            case enum.EnumType():
+                return self.of({name: member.value for name, member in value.__members__.items()})  # type: ignore[var-annotated]
             case type():
                 return self.of(getattr(value, "_fields", _source_digest(value.__module__))) + value.__name__
         try:

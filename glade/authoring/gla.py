@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from glade.authoring.state import Layout, State, merge_declared, rows_seen
+from glade.authoring.state import Layout, State, expect_in_place, merge_declared, rows_seen
 from glade.errors import InputError
 
 if TYPE_CHECKING:
@@ -76,6 +76,10 @@ class GLA:
         """What a reader of the value should know, such as a sketch's error."""
         return []
 
+    def sized_for(self, groups: int) -> Self:
+        """The GLA to use when there is a state for each of this many groups: perhaps a smaller copy."""
+        return self
+
     def accumulate_groups(self, states: State, chunk: "Chunk", groups: np.ndarray) -> None:
         """Add each row to the state that `groups` numbers for it, in a stack with one axis."""
         if fused := getattr(self.accumulate, "for_groups", None):
@@ -85,9 +89,14 @@ class GLA:
         for group, rows in zip(present, np.split(chunk.positions[order], starts[1:]), strict=False):
             self.feed(states[group], replace(chunk, ranges=np.column_stack((rows, rows + 1))))
 
+    def groups_in_bulk(self) -> bool:
+        """Whether many groups accumulate and merge without a Python call for each."""
+        fused = self.overrides("accumulate_groups") or getattr(self.accumulate, "for_groups", None)
+        return bool(fused) and (self.vectorized or not self.overrides("merge"))
+
     def feed(self, state: State, chunk: "Chunk") -> None:
         """How the engine, or a wrapping GLA, calls `accumulate`: with the rows counted."""
-        self.accumulate(state, chunk)
+        expect_in_place(self.accumulate(state, chunk), state, self.title, "accumulate")
         rows_seen(state)[...] += len(chunk)
 
     def reads(self, table: "Table") -> list[str]:
@@ -121,6 +130,13 @@ class GLA:
     def title(self) -> str:
         """What messages call this GLA."""
         return type(self).__name__
+
+
+def require_gla(value: Any) -> GLA:
+    if not isinstance(value, GLA):
+        what = f"the class {value.__name__}" if isinstance(value, type) else f"a {type(value).__name__}"
+        raise InputError(f"expected a GLA object, such as glas.Mean('x'), but got {what}")
+    return value
 
 
 @dataclass(frozen=True)

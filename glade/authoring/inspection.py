@@ -1,7 +1,9 @@
 """Reading an author's kernel: which names it uses, and which helpers it calls."""
 
+import dataclasses
 import datetime
 import dis
+import enum
 import functools
 import inspect
 import types
@@ -10,6 +12,7 @@ from typing import Any
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
+from glade.authoring.bundles import bundle
 from glade.authoring.fingerprint import (
     built_into_numba,
     globals_used,
@@ -35,6 +38,10 @@ def attribute_uses(code: types.CodeType) -> Uses:
             *others, last = step.argval if isinstance(step.argval, tuple) else (step.argval,)
             access = after if following.opname == "COPY" else following  # as in `state.total += 1`
             name = access.argval if access.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR") else None
+            if following.opname == "LOAD_CONST" and (
+                after.opname == "BINARY_SUBSCR" or after.argrepr == "[]"
+            ):
+                name = following.argval if isinstance(following.argval, str) else None
             line = (access.positions.lineno if access.positions else None) or inner.co_firstlineno
             uses.setdefault(last, {}).setdefault(name, line)
             for other in others if "STORE" not in step.opname else ():
@@ -44,13 +51,37 @@ def attribute_uses(code: types.CodeType) -> Uses:
 
 def as_constant(value: Any) -> Any:
     """A parameter or global in a form that compiled code can use."""
-    if isinstance(value, datetime.date):
-        return np.datetime64(value)
-    if isinstance(value, list):
-        return (
-            tuple(value) if value and isinstance(value[0], str) else np.array(list(map(as_constant, value)))
-        )
+    match value:
+        case datetime.datetime(tzinfo=datetime.tzinfo()):  # as in tables, times with a zone become UTC
+            return np.datetime64(value.astimezone(datetime.UTC).replace(tzinfo=None))
+        case datetime.date():
+            return np.datetime64(value)
+        case datetime.timedelta():
+            return np.timedelta64(value)
+        case set() | frozenset():
+            return as_constant(sorted(value))
+        case [str(), *_] if isinstance(value, list):
+            return tuple(value)
+        case list():
+            return np.array(list(map(as_constant, value)))
+        case _ if type(value) is tuple:
+            return tuple(map(as_constant, value))
+        case _ if _is_settings(value):
+            names = getattr(value, "__dataclass_fields__", None) or vars(value)
+            return bundle("Settings", tuple(names))(*(as_constant(getattr(value, name)) for name in names))
     return value
+
+
+def _is_settings(value: Any) -> bool:
+    return isinstance(value, types.SimpleNamespace) or dataclasses.is_dataclass(type(value))
+
+
+def _is_namespace(value: Any) -> bool:
+    """Whether a kernel can only want this global for its members, as in `Rules.band(x)` or `CONFIG.rate`."""
+    if isinstance(value, type):  # numba knows enumerations, named tuples, exceptions and its own classes
+        known = issubclass(value, enum.Enum | tuple | BaseException) or hasattr(value, "class_type")
+        return not (known or built_into_numba(value))
+    return _is_settings(value) or (isinstance(value, types.ModuleType) and not built_into_numba(value))
 
 
 def is_helper(value: Any) -> bool:
@@ -84,8 +115,8 @@ class Compiler:
         return self.compiled[function]
 
     def _usable(self, value: Any, user: types.FunctionType, depth: int = 0) -> Any:
-        if isinstance(value, types.ModuleType) and not built_into_numba(value) and depth < 4:
-            twin = types.ModuleType(value.__name__)
+        if _is_namespace(value) and depth < 4:
+            twin = types.ModuleType(f"<{getattr(value, '__name__', type(value).__name__)}>")
             members = members_used(value, user).items()
             vars(twin).update({name: self._usable(member, user, depth + 1) for name, member in members})
             return twin

@@ -53,13 +53,6 @@ def jit(
     return Compiled(function, targetoptions=policy | flags | options)
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that numba types like a stored column, so that one compiled form serves both."""
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
 class Compiled(CPUDispatcher):
     """A numba dispatcher whose calls from Python go through the kernel cache."""
 
@@ -67,7 +60,7 @@ class Compiled(CPUDispatcher):
 
     def compile(self, signature: Any) -> Any:
         with global_compiler_lock:
-            arguments = tuple(numba.core.sigutils.normalize_signature(signature)[0])
+            arguments = _arguments(signature)
             if arguments in self.overloads:
                 return self.overloads[arguments].entry_point
             Compiled._depth += 1
@@ -92,6 +85,10 @@ class Compiled(CPUDispatcher):
         finally:
             self._cache = numba.core.caching.NullCache()
             self.py_func.__qualname__ = self.__qualname__
+
+
+def _arguments(signature: Any) -> tuple[Any, ...]:
+    return tuple(numba.core.sigutils.normalize_signature(signature)[0])
 
 
 @contextlib.contextmanager
@@ -120,7 +117,9 @@ class _StoredKernel:
             with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError):
                 stored = self.path.read_bytes()
                 _define_runtime_symbols(context)
-                return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+                result = compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+                # A named tuple's class comes back as a copy, which no later call would match.
+                return result._replace(signature=result.signature.replace(args=_arguments(signature)))
         log.info("compiling %s (once; it is cached for later runs)", self.name)
         return None
 

@@ -6,7 +6,7 @@ import linecache
 import re
 import types
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ from glade.authoring.fingerprint import fingerprint
 from glade.authoring.gla import GLA, Stored
 from glade.authoring.inspection import Compiler, as_constant, attribute_uses, is_helper
 from glade.authoring.loops import Form, LoopPlan, reader_for
-from glade.authoring.state import State, rows_skipped
+from glade.authoring.state import CHANGE_IN_PLACE, State, rows_skipped
 from glade.errors import InputError, unknown_name
 from glade.storage.table import Table
 
@@ -26,7 +26,7 @@ _NO_GROUPS = np.zeros(0, np.int32)
 _loops: dict[str, Any] = {}  # by fingerprint, so that a later run need not even load them
 
 
-def row_kernel(function: Callable[..., None] | None = None, **options: bool) -> Any:
+def row_kernel(function: Callable[..., None] | None = None, **options: Any) -> Any:
     """Compile `accumulate(state, row)`, or `(state, row, params)` to read the GLA's attributes.
 
     As in SQL, a row that lacks a value which the kernel reads is skipped; with `keep_missing=True` the
@@ -36,7 +36,7 @@ def row_kernel(function: Callable[..., None] | None = None, **options: bool) -> 
     return Kernel(function, "rows", **options) if function else functools.partial(row_kernel, **options)
 
 
-def chunk_kernel(function: Callable[..., None] | None = None, **options: bool) -> Any:
+def chunk_kernel(function: Callable[..., None] | None = None, **options: Any) -> Any:
     """Like `row_kernel`, but each call gets a run of rows as arrays, with text as codes."""
     return Kernel(function, "chunks", **options) if function else functools.partial(chunk_kernel, **options)
 
@@ -64,23 +64,6 @@ class Kernel:
     def compiler(self) -> Compiler:
         return Compiler(fastmath=self.fastmath, boundscheck=self.boundscheck)
 
-    def names_used(self, role: str, kind: str, known: Collection[str]) -> list[str]:
-        """The attributes that the kernel reads from one of its arguments, which must be among `known`."""
-        code = self.function.__code__
-        used = attribute_uses(code).get(self.variables.get(role, ""), {})
-        for name, line in used.items():
-            if name is not None and name not in known:
-                raise InputError(f"{_place(code.co_filename, line)}\n{unknown_name(kind, name, known)}")
-        names = {name for name in used if name is not None}
-        if None in used:  # it is handed on whole, so look at what the helpers read
-            compiler = self.compiler()
-            compiler.compile(self.function)
-            others = {variable for other, variable in self.variables.items() if other != role}
-            for helper in compiler.compiled:
-                for variable, attributes in attribute_uses(helper.__code__).items():
-                    names.update(name for name in attributes if name in known and variable not in others)
-        return sorted(names)
-
 
 @dataclass
 class BoundKernel:
@@ -92,10 +75,50 @@ class BoundKernel:
     def columns(self, table: Table) -> dict[str, str]:
         """The table's column for each name that the kernel reads."""
         known = {name: name for name in table.columns} | self.gla.inputs()
-        found = {name: known[name] for name in self.kernel.names_used("row", "column", known)}
+        found = {name: known[name] for name in self._names_used("row", "column", known)}
         for column in found.values():
             table[column]
         return found
+
+    def _names_used(self, role: str, kind: str, known: Collection[str]) -> list[str]:
+        """The attributes that the kernel reads from one of its arguments, which must be among `known`."""
+        used = _checked_uses(self.kernel.function, self.kernel.variables.get(role, ""), kind, known)
+        if None in used:  # it is handed on whole, so look at what the helpers read
+            used |= self._read_by(self._helpers_and_attributes()[0], role, known)
+        return sorted(filter(None, used))
+
+    def _read_by(self, helpers: Iterable[Any], role: str, known: Collection[str]) -> set[str]:
+        others = {variable for other, variable in self.kernel.variables.items() if other != role}
+        others |= set() if role == "params" else {"self"}
+        return {
+            name
+            for helper in helpers
+            for variable in inspect.getargs(helper.__code__).args
+            for name in attribute_uses(helper.__code__).get(variable, ())
+            if name is not None and name in known and variable not in others
+        }
+
+    def _helpers_and_attributes(self) -> tuple[list[Any], list[str]]:
+        """The functions that the kernel reaches, and the GLA's attributes. Each can lead to the other."""
+        kernel, kind, known = self.kernel, f"attribute of {self.gla.title}", dir(self.gla)
+        compiler = kernel.compiler()
+        done: set[str | None] = set()
+        compiler.compile(kernel.function)
+        used = _checked_uses(kernel.function, kernel.variables.get("params", ""), kind, known)
+        while True:
+            used |= self._read_by(compiler.compiled if None in used else (), "params", known)
+            if not (new := used - done - {None}):
+                return list(compiler.compiled), sorted(filter(None, used))
+            done |= new
+            for value in (getattr(self.gla, name) for name in filter(None, new)):
+                if self._is_method(value):
+                    used |= _checked_uses(value.__func__, value.__code__.co_varnames[0], kind, known)
+                    compiler.compile(value.__func__)
+                elif is_helper(value):
+                    compiler.compile(value)
+
+    def _is_method(self, value: Any) -> bool:
+        return inspect.ismethod(value) and (value.__self__ is self.gla or value.__self__ is type(self.gla))
 
     def __call__(self, state: State, chunk: Chunk) -> None:
         if self.kernel.form == "chunks" and not self.kernel.keep_missing:
@@ -113,8 +136,9 @@ class BoundKernel:
 
     def _run(self, form: Form, state: State, chunk: Chunk, groups: np.ndarray) -> None:
         inputs = tuple((name, column, type(column)) for name, column in self.gla.inputs().items())
-        helpers = tuple(filter(callable, vars(self.gla).values()))
-        key = self.kernel.token, form, inputs, tuple(state._layout.names), helpers
+        # GLAs that share a kernel may differ in their helpers, and in which fields are arrays.
+        helpers = type(self.gla), *filter(is_helper, vars(self.gla).values())
+        key = self.kernel.token, form, inputs, tuple(state._layout.names), state._layout.record, helpers
         if key not in chunk.memo:
             chunk.memo.setdefault(key, self._loop(form, state, chunk))
         plan, loop = chunk.memo[key]
@@ -128,7 +152,7 @@ class BoundKernel:
 
     def _loop(self, form: Form, state: State, chunk: Chunk) -> tuple[LoopPlan, Any]:
         kernel, gla, layout = self.kernel, self.gla, state._layout
-        fields = kernel.names_used("state", "state field", layout.names)
+        fields = self._names_used("state", "state field", layout.names)
         if objects := [name for name in fields if name in layout.objects or name in layout.nested]:
             raise InputError(
                 f"{gla.title}'s field {objects[0]!r} is a Python object, which a compiled kernel cannot use; "
@@ -136,8 +160,17 @@ class BoundKernel:
             )
         if form == "grouped rows" and layout.shared:
             raise InputError(f"{gla.title} has a shared field, so it cannot be grouped")
-        attributes = kernel.names_used("params", f"attribute of {gla.title}", dir(gla))
-        helpers = tuple(name for name in attributes if is_helper(getattr(gla, name)))
+        attributes = {name: getattr(gla, name) for name in self._helpers_and_attributes()[1]}
+        compiler = kernel.compiler()
+        body = compiler.compile(kernel.function, inline=True)
+        helpers = {
+            n: compiler.compile(value, inline=True) for n, value in attributes.items() if is_helper(value)
+        }
+        methods = {
+            name: compiler.compile(value.__func__, inline=True)
+            for name, value in attributes.items()
+            if self._is_method(value)
+        }
         plan = LoopPlan(
             form,
             call=", ".join(kernel.variables),
@@ -146,26 +179,27 @@ class BoundKernel:
                 for name, column in self.columns(chunk.table).items()
             },
             array_fields=tuple(name for name in fields if name not in layout.scalars),
-            parameters=tuple(name for name in attributes if name not in helpers),
-            helpers=helpers,
+            parameters=tuple(name for name in attributes if name not in helpers | methods),
+            helpers=tuple(helpers),
             keep_missing=kernel.keep_missing,
         )
-        functions = [kernel.function, *(getattr(gla, name) for name in helpers)]
-        names = tuple(plan.readers), plan.array_fields, plan.parameters, helpers
-        key = fingerprint(functions, plan.source(), names, kernel.fastmath, kernel.boundscheck)
+        names = tuple(plan.readers), plan.array_fields, plan.parameters
+        key = fingerprint(body, helpers, methods, plan.source(), names, kernel.fastmath)
         if key not in _loops:
-            compiler = kernel.compiler()
-            body, *called = (compiler.compile(function, inline=True) for function in functions)
-            _loops.setdefault(key, plan.compile(re.sub(r"\W", "_", gla.title), body, called, kernel.fastmath))
+            title = re.sub(r"\W", "_", gla.title)
+            _loops.setdefault(key, plan.compile(title, body, [*helpers.values()], methods, kernel.fastmath))
         return plan, _loops[key]
 
     def _explained(self, error: Exception, plan: LoopPlan) -> InputError:
         """numba's report, cut down to the author's line and the first reason given."""
         text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+        if f"accumulate {CHANGE_IN_PLACE}" in text:
+            return InputError(f"{self.gla.title}'s accumulate {CHANGE_IN_PLACE}")
         if position := re.search(r"argument (\d+): Cannot (determine|type)", text):
             return InputError(
                 f"{self.gla.title}'s kernel reads params.{plan.parameters[int(position[1]) - _first(plan)]}, "
-                "which compiled code cannot use; make it a number, text, a date, a tuple or an array"
+                "which compiled code cannot use; "
+                "make it a number, text, a date, an array, or a list, tuple or dataclass of those"
             )
         places = re.findall(r'File "([^"]+)", line (\d+)', text)
         ours = [
@@ -177,7 +211,17 @@ class BoundKernel:
             row.strip() for row in text.splitlines() if row.strip() and not row.startswith("Failed in")
         ]
         reason = " ".join(reasons[:2] if reasons[0].endswith(":") else reasons[:1])
+        reason = reason.partition(': %"')[0]  # what follows is machine code
         return InputError(f"{self.gla.title}'s kernel does not compile.\n{_place(file, line)}\n{reason}")
+
+
+def _checked_uses(function: Any, variable: str, kind: str, known: Collection[str]) -> set[str | None]:
+    used = attribute_uses(function.__code__).get(variable, {})
+    for name, line in used.items():
+        if name is not None and name not in known:
+            place = _place(function.__code__.co_filename, line)
+            raise InputError(f"{place}\n{unknown_name(kind, name, known)}")
+    return set(used)
 
 
 def _first(plan: LoopPlan) -> int:

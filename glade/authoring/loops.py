@@ -1,16 +1,17 @@
 """The compiled loop around a kernel, written for the columns, fields and parameters that it uses."""
 
 import collections
-import functools
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from glade.authoring import views
+from glade.authoring.bundles import bundle, bundle_with_methods
 from glade.authoring.chunk import Chunk
-from glade.authoring.jit import jit, read_only
+from glade.authoring.jit import jit
 from glade.authoring.state import SEEN, SKIPPED
+from glade.authoring.values import read_only
 from glade.storage.columns import DenseColumn, SequenceColumn, SparseColumn
 
 Form = Literal["rows", "grouped rows", "chunks"]
@@ -112,7 +113,7 @@ class LoopPlan:
                 gaps.append(reader.gap.format(*own))
             values.append(value)
         call = [f"state = state_view(record, Arrays({arrays}))", f"row = Row({', '.join(values)})"]
-        call.append(f"kernel({self.call})")
+        call.append(f"expect_nothing(kernel({self.call}))")
         if self.form != "chunks":
             if gaps:
                 call = [
@@ -130,14 +131,16 @@ class LoopPlan:
             loop if grouped else ["record = on_stack(records[0])", *loop, "copy_record(records[0], record)"]
         )
 
-    def compile(self, name: str, kernel: Any, helpers: list[Any], fastmath: bool) -> Any:
+    def compile(
+        self, name: str, kernel: Any, helpers: list[Any], methods: dict[str, Any], fastmath: bool
+    ) -> Any:
         scope = {
             "__name__": __name__,
             "np": np,
             "kernel": kernel,
-            "Row": _named("Row", tuple(self.readers)),
-            "Arrays": _named("Arrays", self.array_fields),
-            "Parameters": _named("Parameters", self.parameters + self.helpers),
+            "Row": bundle("Row", tuple(self.readers)),
+            "Arrays": bundle("Arrays", self.array_fields),
+            "Parameters": bundle_with_methods("Parameters", self.parameters + self.helpers, methods),
             "SparseRow": SparseRow,
             "SparseRows": SparseRows,
             **{f"helper{n}": helper for n, helper in enumerate(helpers)},
@@ -160,8 +163,3 @@ _NEXT_GROUP = [
 
 def _indented(lines: list[str]) -> list[str]:
     return [f"    {line}" for line in lines]
-
-
-@functools.cache
-def _named(name: str, fields: tuple[str, ...]) -> type:
-    return collections.namedtuple(name, fields)  # type: ignore[misc]

@@ -11,12 +11,13 @@ from glade.authoring.state import (
     State,
     assign,
     copied,
+    expect_in_place,
     merge_engine_fields,
     rows_seen,
     rows_used,
     stack_shape,
 )
-from glade.authoring.values import stacked
+from glade.authoring.values import is_numeric, leaves, map_leaves, stacked
 from glade.execution.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -31,19 +32,24 @@ def merge_into(gla: "GLA", state: State, other: State) -> None:
     """Merge two states, or two stacks state by state."""
     if gla.vectorized or not gla.overrides("merge"):
         with np.errstate(invalid="ignore", divide="ignore"):
-            gla.merge(state, other)
+            _merge(gla, state, other)
     else:
         # An author's merge never meets an empty state, so it may divide by a count.
         mine = rows_used(state)
         for index in map(tuple, np.argwhere(rows_used(other) > 0)):
             if mine[index]:
-                gla.merge(state[index], other[index])
+                _merge(gla, state[index], other[index])
             else:
                 counts = {name: int(state[index]._records[name]) for name in (SEEN, SKIPPED)}
                 assign(state[index], copied(other[index]))
                 for name, count in counts.items():
                     setattr(state[index], name, count)
     merge_engine_fields(state, other)
+
+
+def _merge(gla: "GLA", state: State, other: State) -> None:
+    merge: Any = gla.merge
+    expect_in_place(merge(state, other), state, gla.title, "merge")
 
 
 def merged(gla: "GLA", parts: State) -> State:
@@ -83,23 +89,31 @@ def estimated(sample: "Sample") -> Estimate:
     if gla.vectorized or not shape or not gla.overrides("estimate"):
         return gla.estimate(sample)
     each = [gla.estimate(sample.of(gla, sample.parts[:, *index])) for index in np.ndindex(shape)]
-    parts = (stacked([getattr(one, part) for one in each], shape) for part in ("value", "low", "high"))
+    value, low, high = (
+        stacked([getattr(one, part) for one in each], shape) for part in ("value", "low", "high")
+    )
     error = max((one.relative_error() for one in each), default=np.inf)
-    return Estimate(*parts, exact=sample.exact and all(one.exact for one in each), error=error)
+    return Estimate(value, low, high, exact=sample.exact and all(one.exact for one in each), error=error)
 
 
-def _elementwise_values(gla: "GLA", state: State) -> np.ndarray | None:
+def _elementwise_values(gla: "GLA", state: State) -> Any:
     """Most `terminate`s are arithmetic on scalars, and so serve a million groups in one call."""
-    shape = stack_shape(state)
-    if state._layout.arrays or state._layout.objects or np.prod(shape) <= _SPOT_CHECKS:
+    shape, size = stack_shape(state), state._records.size
+    if state._layout.arrays or state._layout.objects or size <= _SPOT_CHECKS:
         return None
     try:
-        values = gla.terminate(state)
-    except (TypeError, ValueError, AttributeError):
+        values = gla.terminate(copied(state))  # `x /= n` is harmless on a number, but changes an array
+    except Exception:  # it was written for one state, which is how it is called next
         return None
-    if not isinstance(values, np.ndarray) or values.shape != shape or values.dtype.kind not in "fiu":
+    found = leaves(values)
+    if not found or not all(is_numeric(leaf) and np.shape(leaf) == shape for leaf in found):
         return None
-    by_rows = np.argsort(rows_used(state), axis=None) if values.size < 4096 else np.arange(values.size)
-    spots = by_rows[np.linspace(0, values.size - 1, _SPOT_CHECKS).astype(int)]
+    by_rows = np.argsort(rows_used(state), axis=None) if size < 4096 else np.arange(size)
+    spots = by_rows[np.linspace(0, size - 1, _SPOT_CHECKS).astype(int)]
     singly = [gla.terminate(state[index]) for index in zip(*np.unravel_index(spots, shape), strict=True)]
-    return values if np.array_equal(values.flat[spots], np.array(singly, float), equal_nan=True) else None
+    agree = map_leaves(
+        lambda together, alone: np.array_equal(together.flat[spots], alone, equal_nan=True),
+        values,
+        stacked(singly, spots.shape),
+    )
+    return values if all(leaves(agree)) else None

@@ -20,6 +20,7 @@ Allocate = Callable[[int], np.ndarray]
 
 # The engine counts the rows that reached a state, and those of them that a filter or a gap left out.
 SEEN, SKIPPED = "glade_seen", "glade_skipped"
+CHANGE_IN_PLACE = "returns a value, but must change the state, as in `state.total += x`"
 _COUNTER = Additive(dtype=np.int64)
 _ALIGNMENT = 128
 
@@ -124,6 +125,12 @@ class State:
         if name in self._layout.scalars:
             return self._records[name]
         raise AttributeError(str(unknown_name("state field", name, self._layout.names)))
+
+
+def expect_in_place(returned: Any, state: State, title: str, method: str) -> None:
+    """A new state or total that a method returned would be lost, and the answer wrong."""
+    if returned is not None and returned is not state:
+        raise InputError(f"{title}'s {method} {CHANGE_IN_PLACE}")
 
 
 def stack_shape(state: State) -> Shape:

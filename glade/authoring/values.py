@@ -29,6 +29,13 @@ def is_numeric(leaf: Any) -> bool:
     return isinstance(leaf, numbers.Real) and not isinstance(leaf, bool)
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that numba types like a stored column, so that one compiled form serves both."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
 def stacked(values: list[Any], shape: tuple[int, ...]) -> Any:
     """Many values as one, whose leaves have the leading axes `shape`. Missing numbers become NaN."""
 

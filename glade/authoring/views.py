@@ -2,17 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, register_model
+
+from glade.authoring.state import CHANGE_IN_PLACE
 
 
 class StateView(types.Type):
     """A record of scalar fields and a named tuple of array fields, under one set of attributes."""
 
-    def __init__(self, record: types.Record, arrays: types.BaseNamedTuple) -> None:
+    def __init__(self, record: types.Record, arrays: Any) -> None:
         self.record, self.arrays = record, arrays
         self.types = (record, arrays)
         super().__init__(f"State({record}, {arrays}, {arrays.fields})")
@@ -47,8 +52,13 @@ def _get_field(context: Any, builder: Any, view: StateView, value: Any, field: s
 
 
 def _copy_unless_same(into: Any, source: Any) -> None:
-    if into.ctypes.data != source.ctypes.data:  # `state.v += x` assigns the array to itself
-        into[:] = source
+    # `state.v += x` assigns the array to itself.
+    if into.ctypes.data != source.ctypes.data or into.strides != source.strides:
+        if into.shape != source.shape:
+            raise ValueError("an array is assigned to a field of another shape")
+        values = source.copy()  # it may be a view of the field
+        for index in np.ndindex(into.shape):  # a slice assignment takes seconds to compile
+            into[index] = values[index]
 
 
 @lower_setattr_generic(StateView)
@@ -58,7 +68,17 @@ def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, field
         setter = context.get_setattr(field, types.void(view.record, kind))
         return setter(builder, (builder.extract_value(value, 0), new))
     array = _get_field(context, builder, view, value, field)
-    return context.compile_internal(builder, _copy_unless_same, types.void(kind, kind), (array, new))
+    if new.type != array.type:  # numba takes any array for one of the field's type, and converts nothing
+        raise TypingError(f"the field {field!r} holds {kind.dtype}; to convert, write state.{field}[:] = ...")
+    copy = types.void(kind, kind.copy(layout="A"))
+    return context.compile_internal(builder, _copy_unless_same, copy, (array, new))
+
+
+@intrinsic
+def expect_nothing(typing: Any, returned: Any) -> Any:
+    if returned != types.none and not isinstance(returned, StateView):
+        raise TypingError(f"accumulate {CHANGE_IN_PLACE}")
+    return types.void(returned), lambda context, *_: context.get_dummy_value()
 
 
 @intrinsic

@@ -8,7 +8,7 @@ import numpy as np
 
 from glade.authoring.chunk import Chunk
 from glade.authoring.fields import Nested
-from glade.authoring.gla import GLA, Pass, Passes
+from glade.authoring.gla import GLA, Pass, Passes, require_gla
 from glade.authoring.stacks import estimated, merge_into, terminated
 from glade.authoring.state import State, rows_seen
 from glade.combinators.keys import DirectNumbering, FindKeys, HashedNumbering, Numbering
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 MAY_BE_MISSING = "Groups may be missing: only part of the table was read."
 _ALWAYS_DIRECT_BYTES, _MOST_DIRECT_BYTES = 1 << 20, 1 << 30
+# Where each group takes a Python call in every part and look, estimates cost far more than the answer.
+_MOST_PYTHON_GROUPS_SHOWN = 100
 _FIRST_PREVIEW_ROWS, _PREVIEW_GROWTH = 1 << 16, 8
 
 
@@ -31,7 +33,7 @@ class GroupBy(GLA):
 
     def __init__(self, keys: str | Sequence[str], gla: GLA) -> None:
         self.keys = list(dict.fromkeys([keys] if isinstance(keys, str) else keys))
-        self.gla = gla
+        self.gla = require_gla(gla)
         if not self.keys:
             raise InputError("GroupBy needs at least one key column")
         if gla.overrides("iterate") or gla.overrides("steer"):
@@ -51,11 +53,14 @@ class GroupBy(GLA):
         # Slots for keys that never occur are worth it up to about the size of a column.
         budget = min(_MOST_DIRECT_BYTES, max(_ALWAYS_DIRECT_BYTES, 16 * table.rows))
         columns = [table[name] for name in self.keys]
-        numbering = DirectNumbering.within(budget // self.gla.layout().nbytes, columns)
+        numbering = DirectNumbering.within(budget // self.gla.sized_for(table.rows).layout().nbytes, columns)
         if numbering is None:
-            if run.streaming or run.time_limit is not None:
+            if (run.streaming and self.gla.groups_in_bulk()) or run.time_limit is not None:
                 yield from self._previews(run)
             numbering = (yield FindKeys(self.keys)).value
+        self.gla = self.gla.sized_for(numbering.count)
+        if numbering.count > _MOST_PYTHON_GROUPS_SHOWN and not self.gla.groups_in_bulk():
+            run = replace(run, streaming=False)
         return (yield from run.aggregate(_Grouped(self.keys, self.gla, numbering, table)))
 
     def _previews(self, run: "Run") -> Passes:
@@ -63,7 +68,7 @@ class GroupBy(GLA):
         rows = _FIRST_PREVIEW_ROWS
         while rows * _PREVIEW_GROWTH <= run.table.rows:
             numbering = (yield Pass(FindKeys(self.keys), rows=rows)).value
-            grouped = _Grouped(self.keys, self.gla, numbering, run.table)
+            grouped = _Grouped(self.keys, self.gla.sized_for(numbering.count), numbering, run.table)
             estimate = grouped.estimate((yield Pass(grouped, rows=rows, parts=8)))
             run.report(replace(estimate, notes=(MAY_BE_MISSING,)))
             rows *= _PREVIEW_GROWTH

@@ -29,7 +29,7 @@ def grouped_table(keys: list[ScalarColumn], values: dict[str, Any]) -> pa.Table:
 
 def _column(value: Any, groups: int) -> pa.Array:
     """Dicts and tuples become structs, and each group's array a list."""
-    if value is None:
+    if value is None or (isinstance(value, tuple | dict) and not value):
         return pa.nulls(groups, pa.float64())
     if isinstance(value, tuple):
         value = dict(zip(getattr(value, "_fields", map(str, range(len(value)))), value, strict=True))

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from glade.authoring.jit import jit, read_only
+from glade.authoring.jit import jit
+from glade.authoring.values import read_only
 from glade.authoring.views import prefetch
 from glade.errors import InputError
 

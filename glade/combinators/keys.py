@@ -8,8 +8,9 @@ import numpy as np
 
 from glade.authoring.chunk import Chunk
 from glade.authoring.gla import GLA
-from glade.authoring.jit import jit, read_only
+from glade.authoring.jit import jit
 from glade.authoring.state import State
+from glade.authoring.values import read_only
 from glade.combinators.key_table import KeyTable
 from glade.storage.columns import ScalarColumn
 from glade.storage.table import Table
@@ -86,10 +87,10 @@ class DirectNumbering:
         ]
 
     def all_held(self, table: Table) -> int:
-        def held(column: ScalarColumn, digit: _Digit) -> int:
+        def held(column: Any, digit: _Digit) -> int:
             if column.type != "text":
                 return digit.base
-            return np.count_nonzero(column.stats.counts) + (column.stats.missing > 0)
+            return int(np.count_nonzero(column.stats.counts)) + (column.stats.missing > 0)
 
         return math.prod(held(table[digit.name], digit) for digit in self.digits)
 

@@ -138,7 +138,7 @@ class _Parser:
             return inner
         if not (kind := self.take("constant", "column")):
             raise self._mistake("a column or a value (to test for a gap, write 'x is null')")
-        value = self._tokens[self._next - 1][1]
+        value: Any = self._tokens[self._next - 1][1]
         if kind == "column" and value.lower() in ("date", "timestamp") and self.take("constant"):
             return Node("constant", (self._tokens[self._next - 1][1],))
         return Node(kind, (value,))

@@ -1,15 +1,16 @@
 """Several GLAs in one scan."""
 
+import copy
 import functools
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from glade.authoring.algorithms import in_shared_scans
 from glade.authoring.chunk import Chunk
 from glade.authoring.fields import Nested
-from glade.authoring.gla import GLA, Passes
+from glade.authoring.gla import GLA, Passes, require_gla
 from glade.authoring.stacks import estimated, merge_into, terminated
 from glade.authoring.state import State, rows_seen
 from glade.errors import InputError
@@ -31,12 +32,17 @@ class Together(GLA):
 
     def __init__(self, glas: Iterable[GLA] | Mapping[str, GLA]) -> None:
         self.names = list(glas) if isinstance(glas, Mapping) else None
-        self.glas: list[GLA] = list(glas.values() if isinstance(glas, Mapping) else glas)
+        self.glas = list(map(require_gla, glas.values() if isinstance(glas, Mapping) else glas))
         if not self.glas:
             raise InputError("Together needs at least one GLA")
 
     def prepare(self, table: Table) -> None:
         self.glas = [gla.prepared(table) for gla in self.glas]
+
+    def sized_for(self, groups: int) -> Self:
+        resized = copy.copy(self)
+        resized.glas = [gla.sized_for(groups) for gla in self.glas]
+        return resized
 
     def iterate(self, run: "Run") -> Passes:
         latest: dict[int, Any] = {}
@@ -61,7 +67,9 @@ class Together(GLA):
 
     def _combined(self, estimates: list[Estimate]) -> Estimate:
         return Estimate(
-            *(self._packed(getattr(one, part) for one in estimates) for part in ("value", "low", "high")),
+            self._packed(one.value for one in estimates),
+            self._packed(one.low for one in estimates),
+            self._packed(one.high for one in estimates),
             exact=all(one.exact for one in estimates),
             notes=tuple(dict.fromkeys(note for one in estimates for note in one.notes)),
             error=max(one.relative_error() for one in estimates),
@@ -100,6 +108,9 @@ class Together(GLA):
         np.add.at(rows_seen(states), groups, 1)
         for gla, own in self._members(states):
             gla.accumulate_groups(own, chunk, groups)
+
+    def groups_in_bulk(self) -> bool:
+        return all(gla.groups_in_bulk() for gla in self.glas)
 
     def merge(self, state: State, other: State) -> None:
         for (gla, own), (_, theirs) in zip(self._members(state), self._members(other), strict=True):

@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from glade.authoring.algorithms import with_each_pass
 from glade.authoring.chunk import Chunk
-from glade.authoring.gla import GLA, Pass, Passes
-from glade.authoring.state import State, rows_seen, rows_skipped
+from glade.authoring.gla import GLA, Pass, Passes, require_gla
+from glade.authoring.state import State, expect_in_place, rows_seen, rows_skipped
 from glade.combinators.conditions import rows_where
 from glade.combinators.syntax import Node, parse
 from glade.execution.estimate import Estimate
@@ -26,7 +26,7 @@ class Where(GLA):
 
     def __init__(self, condition: str | Callable[[Chunk], np.ndarray], gla: GLA) -> None:
         self.condition = parse(condition) if isinstance(condition, str) else condition
-        self.gla = gla
+        self.gla = require_gla(gla)
 
     def prepare(self, table: Table) -> None:
         if isinstance(self.condition, Node):  # on no rows at all, which checks its names and types
@@ -39,9 +39,15 @@ class Where(GLA):
     def _filtered(self, one: Pass) -> Pass:
         if one.table is not None:  # other data, such as a validation file
             return one
+        return replace(one, gla=self._around(one.gla))
+
+    def sized_for(self, groups: int) -> Self:
+        return self._around(self.gla.sized_for(groups))
+
+    def _around(self, gla: GLA) -> Self:
         filtered = copy.copy(self)
-        filtered.gla = one.gla
-        return replace(one, gla=filtered)
+        filtered.gla = gla
+        return filtered
 
     def _keep(self, chunk: Chunk) -> np.ndarray:
         if isinstance(self.condition, Node):
@@ -51,7 +57,7 @@ class Where(GLA):
     def accumulate(self, state: State, chunk: Chunk) -> None:
         kept = chunk.where(self._keep(chunk))
         if len(kept.ranges):
-            self.gla.accumulate(state, kept)
+            expect_in_place(self.gla.accumulate(state, kept), state, self.title, "accumulate")
         rows_skipped(state)[...] += len(chunk) - len(kept)
 
     def accumulate_groups(self, states: State, chunk: Chunk, groups: np.ndarray) -> None:
@@ -71,7 +77,7 @@ class Where(GLA):
         return self.gla.init()
 
     def merge(self, state: State, other: State) -> None:
-        self.gla.merge(state, other)
+        return self.gla.merge(state, other)
 
     def terminate(self, state: State) -> Any:
         return self.gla.terminate(state)
@@ -84,6 +90,9 @@ class Where(GLA):
 
     def notes(self) -> list[str]:
         return self.gla.notes()
+
+    def groups_in_bulk(self) -> bool:
+        return self.gla.groups_in_bulk()
 
     def overrides(self, method: str) -> bool:
         return self.gla.overrides(method)

@@ -14,8 +14,9 @@ import threading
 import weakref
 from typing import Any
 
-import cloudpickle
 import numpy as np
+
+from glade.execution.shipping import Pickler
 
 _LARGE_BYTES = 64 << 10
 _UNIT = 128
@@ -59,13 +60,17 @@ class Arena:
 
     def trim(self, keep: int) -> None:
         """Give the system back the free pages beyond the first `keep` bytes."""
-        with self._lock:
+        if not self._lock.acquire(blocking=False):  # the garbage collector may call this inside `allocate`
+            return
+        try:
             self._collect()
             for start, stop in self._free if hasattr(mmap, "MADV_REMOVE") else ():
                 first = -(-max(start, keep) // mmap.PAGESIZE) * mmap.PAGESIZE
                 last = min(stop, self._touched) // mmap.PAGESIZE * mmap.PAGESIZE
                 if first < last:
                     self._mapping.madvise(mmap.MADV_REMOVE, first, last - first)
+        finally:
+            self._lock.release()
 
     def _collect(self) -> None:
         if not self._released:
@@ -99,8 +104,8 @@ class Arena:
 class Parcels:
     """Pickles for workers, in which large arrays are references to copies that live as long as this."""
 
-    def __init__(self, arena: Arena, copy_large: bool = True) -> None:
-        self._arena, self._copy_large = arena, copy_large
+    def __init__(self, arena: Arena, answering: bool = False) -> None:
+        self._arena, self._answering = arena, answering  # only the engine allocates, and never a worker
         self._latest: dict[int, np.ndarray] = {}
         self._current: dict[int, np.ndarray] = {}  # holds the originals, so that no id is reused
         self._kept: list[np.ndarray] = []
@@ -110,18 +115,16 @@ class Parcels:
         self._current.clear()
 
     def dumps(self, value: Any) -> bytes:
-        file = io.BytesIO()
-        pickler = cloudpickle.Pickler(file, protocol=5)
+        pickler = Pickler(self._answering)
         pickler.persistent_id = self._reference
-        pickler.dump(value)
-        return file.getvalue()
+        return pickler.dumps(value)
 
     def _reference(self, array: Any) -> tuple[Any, ...] | None:
         if type(array) is not np.ndarray or array.dtype.hasobject or not array.size:
             return None
         writeable = array.flags.writeable
         if self._arena.offset_of(array) is None:
-            if array.nbytes < _LARGE_BYTES or not self._copy_large:
+            if array.nbytes < _LARGE_BYTES or self._answering:
                 return None
             array = self._copy_of(array)
         self._kept.append(array)

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from glade.atomic import atomic_write
 from glade.authoring.gla import GLA
 from glade.errors import GladeError, InputError
@@ -66,7 +68,9 @@ def _settings(value: Any) -> Any:
         return type(value).__name__, _settings(vars(value))
     if isinstance(value, dict):
         return {key: _settings(item) for key, item in value.items()}
-    return [_settings(item) for item in value] if isinstance(value, list) else repr(value)
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:  # whose repr leaves most of it out
+        return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    return [_settings(item) for item in value] if isinstance(value, list | tuple) else repr(value)
 
 
 def _contents(table: Table) -> str:

@@ -5,15 +5,16 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from glade.authoring.algorithms import answer_to, as_passes
-from glade.authoring.gla import GLA, Pass
-from glade.errors import InputError
+from glade.authoring.gla import GLA, Pass, require_gla
+from glade.errors import InputError, unknown_name
 from glade.execution.blas import limit_loaded_libraries, single_threaded_blas
 from glade.execution.checkpoint import Checkpoint
 from glade.execution.estimate import Estimate, Interrupted, Result
@@ -45,9 +46,12 @@ class Engine:
     def __init__(
         self, workers: int | None = None, cluster: Any = None, chunk_rows: int | None = None
     ) -> None:
-        _require(workers is None or 1 <= workers <= MOST_WORKERS, f"workers must be from 1 to {MOST_WORKERS}")
+        _require(
+            workers in (None, *range(1, MOST_WORKERS + 1)),
+            f"workers must be a whole number from 1 to {MOST_WORKERS}",
+        )
         _require(chunk_rows is None or chunk_rows >= 1, "chunk_rows must be at least 1")
-        self.workers = workers or usable_cores()
+        self.workers = int(workers or usable_cores())
         self._chunk_rows = chunk_rows
         self._threads: ThreadPoolExecutor | None = None
         self._processes: ProcessPool | None = None
@@ -85,11 +89,18 @@ class Engine:
         return self._results(gla, data, streaming=True, **options)
 
     def _results(
-        self, gla: GLA, data: Any, checkpoint: str | Path | None = None, resume: bool = False, **options: Any
+        self,
+        gla: GLA,
+        data: Any,
+        streaming: bool,
+        checkpoint: str | Path | None = None,
+        resume: bool = False,
+        **options: Any,
     ) -> Iterator[Result]:
-        _require(isinstance(gla, GLA), f"expected a GLA object, such as glas.Mean('x'), but got {gla!r}")
-        _check(**options)
-        run = Run(self.table(data), self._cluster.workers if self._cluster else self.workers, **options)
+        require_gla(gla)
+        _check(options)
+        table, workers = self.table(data), self._cluster.workers if self._cluster else self.workers
+        run = Run(table, workers, streaming=streaming, **options)
         if checkpoint is not None:
             run.checkpoints = Checkpoint(Path(checkpoint), gla, run.table, run.seed, resume)
             run.progress.scans = run.checkpoints.scans
@@ -119,6 +130,7 @@ class Engine:
     def _drive(self, gla: GLA, run: Run) -> Iterator[Estimate | None]:
         """Yields None whenever there may be a new report, and at last the answer."""
         algorithm, reply = gla.iterate(run), None
+        _require(isinstance(algorithm, Generator), f"{gla.title}'s iterate must yield its passes")
         sessions: dict[int, Session] = {}
         while True:
             try:
@@ -175,24 +187,28 @@ def _require(condition: bool, message: str) -> None:
         raise InputError(message)
 
 
-def _check(
-    error: float | None = None,
-    confidence: float = 0.95,
-    time_limit: float | None = None,
-    seed: int = 0,
-    streaming: bool = False,
-) -> None:
-    _require(error is None or 0 <= error < 1, f"error is a share from 0 to 1, such as 0.01, not {error}")
-    _require(0 < confidence < 1, f"confidence is a share between 0 and 1, such as 0.95, not {confidence}")
-    _require(time_limit is None or time_limit >= 0, f"time_limit is in seconds, and cannot be {time_limit}")
-    _require(seed >= 0, f"seed cannot be negative, and is {seed}")
+# The kind of number that each option is, a test of its range, and both in words.
+_OPTIONS: dict[str, tuple[Any, Callable[[Any], bool], str]] = {
+    "error": (Real | None, lambda x: x is None or 0 <= x < 1, "a share from 0 to 1, such as 0.01"),
+    "confidence": (Real, lambda x: 0 < x < 1, "a share between 0 and 1, such as 0.95"),
+    "time_limit": (Real | None, lambda x: x is None or x >= 0, "a number of seconds"),
+    "seed": (Integral, lambda x: x >= 0, "a whole number from 0"),
+}
+
+
+def _check(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if name not in _OPTIONS:
+            raise unknown_name("run option", name, [*_OPTIONS, "checkpoint", "resume"])
+        kind, in_range, wanted = _OPTIONS[name]
+        _require(isinstance(value, kind) and in_range(value), f"{name} must be {wanted}, not {value!r}")
 
 
 @functools.cache
 def _standing_engine(workers: int | None, process: int) -> Engine:
     """An engine that lasts as long as the program. A forked child must not use its parent's."""
     engine = Engine(workers)
-    atexit.register(lambda: os.getpid() == process and engine.close())
+    atexit.register(lambda: engine.close() if os.getpid() == process else None)
     return engine
 
 

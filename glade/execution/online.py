@@ -35,7 +35,12 @@ def aggregate(gla: GLA, run: "Run") -> Passes:
         affordable = spent <= _ALLOWANCE_SECONDS + _SHARE_FOR_DISPLAY * run.seconds
         if affordable or run.error is not None or run.time_limit is not None:
             began = time.thread_time()
-            estimate = estimated(replace(sample, outliers_unseen=not watch.satisfied))
+            try:
+                estimate = estimated(replace(sample, outliers_unseen=not watch.satisfied))
+            except (ArithmeticError, LookupError, TypeError, ValueError):
+                if not by_default:
+                    raise
+                return False  # `terminate` may rightly fail on few rows; a real fault shows at the end
             run.report(estimate, relative_error=min(estimate.relative_error(), 1e300))
             spent += time.thread_time() - began if run.progress.reports > 1 else 0  # the first loads code
             if run.error is not None and estimate.relative_error() <= run.error:

@@ -50,7 +50,7 @@ class _Worker:
     def __init__(self, arena: Arena) -> None:
         self._arena = arena
         self._tables: dict[bytes, Any] = {}
-        self._session = None
+        self._session: int | None = None
         self._memo: dict[Any, Any] = {}
 
     def answer(self, message: bytes) -> bytes:
@@ -58,7 +58,7 @@ class _Worker:
             stacks = self._work(*self._arena.loads(message))
             # Numbers are already where the engine reads them; only Python objects have to go back.
             with_objects = [stack if stack._layout.has_objects() else None for stack in stacks]
-            return Parcels(self._arena, copy_large=False).dumps(with_objects)
+            return Parcels(self._arena, answering=True).dumps(with_objects)
         except (GladeError, OutOfTime) as error:
             return _failure(error)
         except Exception as error:

@@ -20,7 +20,7 @@ from .table import Table
 log = logging.getLogger("glade")
 
 # Raise this when a reader comes to give other values for the same file.
-_READERS_VERSION = 1
+_READERS_VERSION = 2
 
 
 def converted_table(files: list[Path], options: ReadOptions, convert: Callable[[Path], Table]) -> Table:

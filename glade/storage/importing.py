@@ -36,6 +36,7 @@ def import_table(
     thousands: Annotated[str | None, "CSV: the mark between groups of digits (default: detected)"] = None,
     header: Annotated[bool | None, "CSV: whether the first row names the columns (default: detected)"] = None,
     skip_rows: Annotated[int | None, "CSV: the lines above the header (default: detected)"] = None,
+    skip_footer: Annotated[int | None, "CSV: the lines below the data, such as a row of totals"] = None,
     missing: Annotated[list[str] | None, "CSV: more spellings of a missing value, for every column"] = None,
     date_format: Annotated[str | None, "CSV: how dates are written, such as '%d/%m/%Y'"] = None,
     conventions: Annotated[

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..authoring.jit import jit, read_only
+from ..authoring.jit import jit
+from ..authoring.values import read_only
 from .columns import ScalarColumn, row_slices
 from .stats import ScalarStats, VectorStats
 from .threads import even_slices, map_all

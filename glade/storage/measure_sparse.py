@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..authoring.jit import jit, read_only
+from ..authoring.jit import jit
+from ..authoring.values import read_only
 from ..authoring.views import prefetch
 from ..errors import GladeError, InputError
 from ..machine import free_memory

@@ -33,6 +33,8 @@ def as_column(name: str, source: Any) -> Column:
         return renamed
     if _is_sparse(source):
         return _sparse_column(name, source)
+    if _is_from(source, "pandas", "Series", "Index") and _holds_spans(source.dtype):
+        source = source.astype(object).map(str, na_action="ignore")
     is_numpy_inside = _is_from(source, "pandas", "Series", "Index") and isinstance(source.dtype, np.dtype)
     if is_numpy_inside or any(_is_from(source, library, "DataFrame") for library in ("pandas", "polars")):
         source = source.to_numpy()
@@ -56,6 +58,12 @@ def _is_from(value: Any, library: str, *classes: str) -> bool:
     """Checks the type without importing the library: if it is not loaded, the value is not its."""
     module = sys.modules.get(library)
     return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+
+
+def _holds_spans(dtype: Any) -> bool:
+    """pandas's periods and intervals, as from `cut`, which Arrow would turn into bare numbers."""
+    entries = dtype.categories.dtype if _is_from(dtype, "pandas", "CategoricalDtype") else dtype
+    return _is_from(entries, "pandas", "PeriodDtype", "IntervalDtype")
 
 
 def _is_sparse(value: Any) -> bool:

@@ -25,6 +25,7 @@ class ReadOptions:
     thousands: str | None
     header: bool | None
     skip_rows: int | None
+    skip_footer: int | None
     missing: list[str] | None
     date_format: str | None
     conventions: list[str] | None
@@ -54,8 +55,8 @@ class ReadOptions:
             raise InputError("thousands must be one of . , ' _ or a space, and differ from decimal")
         if self.index_base not in (None, 0, 1):
             raise InputError(f"index_base must be 0 or 1, not {self.index_base!r}")
-        if self.seed < 0 or (self.skip_rows or 0) < 0:
-            raise InputError("seed and skip_rows cannot be negative")
+        if min(self.seed, self.skip_rows or 0, self.skip_footer or 0) < 0:
+            raise InputError("seed, skip_rows and skip_footer cannot be negative")
         try:
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
         except LookupError:

@@ -114,7 +114,7 @@ def _united(columns: list[Any], partitions: list[Outline]) -> Any:
     return column
 
 
-def _united_text(columns: list[ScalarColumn]) -> ScalarColumn:
+def _united_text(columns: list[Any]) -> ScalarColumn:
     codes = {
         word: code for code, word in enumerate(sorted({word for one in columns for word in one.dictionary}))
     }

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..authoring.jit import jit, read_only
+from ..authoring.jit import jit
+from ..authoring.values import read_only
 from .columns import (
     DenseColumn,
     ScalarColumn,

@@ -165,3 +165,10 @@ def test_wide_sparse_statistics_cost_only_the_features_in_use(width, rows):
     assert peak < 20e6
     assert_array_equal(stats.used, used)
     assert_allclose(stats.summary[0], 2 * counts / rows)
+
+
+def test_periods_and_intervals_read_as_pandas_prints_them(contents):
+    frame = pd.DataFrame(
+        {"month": pd.PeriodIndex(["2024-01", None], freq="M"), "bin": pd.cut([1, 9], [0, 5])}
+    )
+    assert contents(glade.as_table(frame)) == {"month": ["2024-01", None], "bin": ["(0, 5]", None]}

@@ -188,3 +188,28 @@ def test_public_files_match_pandas(name, public_data, tmp_path, contents):
     assert contents(glade.import_table(public_data / "csv" / name, tmp_path / "table")) == frame.to_dict(
         "list"
     )
+
+
+@pytest.mark.parametrize(
+    "text", [",x\n0,5\n1,6\n2,7\n", '"","x"\n"31",5\n"2",6\n"17",7\n', ",Unnamed: 0,x\n0,0,5\n1,1,6\n2,2,7\n"]
+)
+def test_a_frame_s_row_numbers_are_left_out_unless_asked_for(load, contents, text):
+    assert contents(load(text)) == {"x": [5, 6, 7]}
+    kept = load(text, types={"column0": "int"})
+    assert "column0" in kept and "column0" in load(text, **kept.read_options)
+
+
+def test_other_unnamed_columns_are_data(load):
+    for text in (",x\na,5\nb,6\n", ",x\n1,5\n1,6\n0,7\n", ",x\n0.5,5\n1.5,6\n"):
+        assert list(load(text).columns) == ["column0", "x"]
+
+
+@pytest.mark.parametrize(
+    ("footer", "lines"), [("Total,900", 1), ('"Grand total:",900\r\n\r\nSource: us,\r\n', 2)]
+)
+def test_a_row_of_totals_is_refused_until_it_is_settled(load, contents, small_blocks, footer, lines):
+    clean = "id,amount\n" + "".join(f"{row},3\n" for row in range(300))
+    with pytest.raises(glade.InputError, match=f"line 302: .* skip_footer = {lines} "):
+        load(clean + footer)
+    assert contents(load(clean + footer, skip_footer=lines)) == contents(load(clean))
+    assert load(clean + footer, skip_footer=0).rows == 300 + lines

@@ -52,7 +52,7 @@ _lock = threading.Lock()
 
 def _holding(whole: str) -> Held:
     with _lock:
-        _held[whole] = _held.pop(whole, None) or Held()
+        _held[whole] = _held.pop(whole, Held())
         if len(_held) > _TABLES_KEPT:
             _held.popitem(last=False)
         return _held[whole]

@@ -18,7 +18,7 @@ from glade.execution.cluster import remote
 from glade.execution.cluster.locate import Holder, Location
 from glade.execution.executor import Member, Session, Workspace
 from glade.execution.order import ScanOrder, StratifiedOrder, divided
-from glade.execution.shipping import pickled_with_code
+from glade.execution.shipping import pickled_answer, pickled_with_code
 from glade.execution.task import Task
 from glade.storage.partitions import PartitionedTable
 
@@ -103,9 +103,10 @@ class _ClusterWorkspace(Workspace):
             last = self._stacks.get(address)
             self._stacks[address] = self._submit(address, remote.advance, last, work, session.schema, sent)
         latest = self._done == len(self._steps) - 1
-        roots = [self._merge_tree(self._numbers[member], sent) for member in members] if latest else []
+        roots = [self._merge_tree(member, sent) for member in members] if latest else []
         self._wait([*self._stacks.values(), *roots])
-        self._parts.update(zip(members, session.client.gather(roots), strict=False))
+        for member, state in zip(members, session.client.gather(roots), strict=False):
+            self._parts[member] = pickle.loads(state) if member.layout.has_objects() else state
 
     def _submit(self, address: str, function: Any, *arguments: Any) -> Any:
         return self._session.client.submit(function, *arguments, workers=address, pure=False)
@@ -137,7 +138,8 @@ class _ClusterWorkspace(Workspace):
                 work[holder.address].tasks.setdefault(number, []).append(piece)
         return work
 
-    def _merge_tree(self, member: int, payload: Any) -> Any:
+    def _merge_tree(self, merging: Member, payload: Any) -> Any:
+        member = self._numbers[merging]
         level = [
             (at, self._submit(at, remote.merge_threads, own, member, payload))
             for at, own in self._stacks.items()
@@ -151,7 +153,8 @@ class _ClusterWorkspace(Workspace):
                 )
                 for group in groups
             ]
-        return level[0][1]
+        address, root = level[0]
+        return self._submit(address, pickled_answer, root) if merging.layout.has_objects() else root
 
     def _wait(self, futures: list[Any]) -> None:
         """A task that is tied to a lost worker would wait for ever, so watch the workers too."""

@@ -4,12 +4,15 @@ Types are taken from the first block and checked on the rest. When one has to wi
 are only surveyed, and the files are then read again.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ...errors import InputError
 from ..limits import MAX_CSV_LINE_BYTES
@@ -21,11 +24,13 @@ from .blocks import Block, read_blocks
 from .csv_cells import KEEP_TEXT, SKIP, last_row_end, split_cells
 from .csv_columns import ColumnState, column_of_numbers, column_of_texts
 from .csv_dialect import find_dialect
+from .csv_footer import without_footer
 from .csv_types import OPPOSITE, empty_reading, readings_for
 
 # Wider files get larger blocks, which spreads what each column costs in Python over more rows.
 _BLOCK_BYTES = 1 << 23
 _MOST_BLOCK_BYTES = 1 << 25
+_RESAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")  # what pandas calls its index once it has read it back
 _CARRIED_OPTIONS = ("decimal", "thousands", "header", "missing", "date_format")
 
 
@@ -37,7 +42,8 @@ class CsvReader(Reader):
         wanted = options.select(first.names)
         for file, dialect in self._dialects.items():
             require_columns(file, dialect.names, files[0], wanted, options)
-        self._unnamed = first.unnamed if options.columns is None else set()
+        self._asked_for = {*(options.columns or ()), *(options.types or ()), *(options.like or ())}
+        self._unnamed = first.unnamed - self._asked_for if options.columns is None else set()
         fixed = options.fixed_types()
         readings = {kind: readings_for(kind, options) for kind in {None, *fixed.values()}}
         self._states: dict[str, ColumnState] = {}
@@ -49,7 +55,8 @@ class CsvReader(Reader):
             self._states[name] = ColumnState(
                 name, start + readings[fixed.get(name)], tuple(options.missing or ())
             )
-        self._empty_rows, self._last_label = 0, ""
+        self._empty_rows = 0
+        self._index: list[str] = []
 
     def batches(self) -> Iterator[Table]:
         self._empty_rows, widened = 0, []
@@ -60,8 +67,8 @@ class CsvReader(Reader):
                     widened.append(state.name)
                 self._states[state.name] = known.joined(state)
             self._empty_rows += empty_rows
-            if len(first := next(iter(columns.values()))):
-                self._last_label = str(first.slice(slice(len(first) - 1, len(first))).to_arrow()[0])
+            if not number:
+                self._index = self._row_numbers(columns)
             if not widened:
                 yield self._table(columns)
         if widened:
@@ -75,7 +82,8 @@ class CsvReader(Reader):
         for file, dialect in self._dialects.items():
             size = min(max(_BLOCK_BYTES, len(dialect.names) * _BLOCK_BYTES // 64), _MOST_BLOCK_BYTES)
             cut: dict[str, Any] = {"skip_bytes": dialect.start, "last_end": partial(last_row_end, dialect)}
-            yield from read_blocks(file, self.options.encoding, size, MAX_CSV_LINE_BYTES, **cut)
+            blocks = read_blocks(file, self.options.encoding, size, MAX_CSV_LINE_BYTES, **cut)
+            yield from without_footer(blocks, dialect, self.options.skip_footer)
 
     def _parsed(self, blocks: Iterator[Block]) -> Iterator[tuple[dict[str, Any], list[ColumnState], int]]:
         yield self._parse(next(blocks), dict(self._states))
@@ -100,10 +108,23 @@ class CsvReader(Reader):
                 attempts[number] = KEEP_TEXT if name in columns and columns[name] is None else SKIP
         return {name: columns[name] for name in states}, changed, cells.empty_rows
 
+    def _row_numbers(self, columns: dict[str, Any]) -> list[str]:
+        """The leading columns in which pandas or R numbered the rows. A model must not learn from them."""
+
+        def numbers_rows(name: str) -> bool:
+            column = columns[name]
+            if name in self._asked_for or not (name in self._unnamed or _RESAVED_INDEX.fullmatch(name)):
+                return False
+            # Frames that were filtered, shuffled or joined keep their rows' first numbers.
+            return column.type == "int" and column.valid is None and _counts_rows(column.values)
+
+        return list(itertools.takewhile(numbers_rows, list(columns)[:-1]))
+
+    def _is_kept(self, name: str) -> bool:
+        return name not in self._index and (name not in self._unnamed or bool(self._states[name].current))
+
     def _table(self, columns: dict[str, Any]) -> Table:
-        kept = {
-            n: column for n, column in columns.items() if n not in self._unnamed or self._states[n].current
-        }
+        kept = {name: column for name, column in columns.items() if self._is_kept(name)}
         return Table(kept, len(next(iter(columns.values()))))
 
     def _settle_conventions(self) -> set[str]:
@@ -136,12 +157,12 @@ class CsvReader(Reader):
         notes = [note for dialect in self._dialects.values() for note in dialect.notes]
         notes = notes[:3] + ([f"{len(notes) - 3:,} more notes like these"] if len(notes) > 3 else [])
         notes += [state.note for state in self._states.values() if state.note]
-        for name in sorted(self._unnamed):
-            if self._states[name].current:
-                notes.append(f"{self.files[0]}: a column has no name in the header, and is called {name!r}")
-        if re.fullmatch(r"(grand )?totals?:?", self._last_label, re.IGNORECASE):
+        for name in filter(self._is_kept, sorted(self._unnamed)):
+            notes.append(f"{self.files[0]}: a column has no name in the header, and is called {name!r}")
+        for name in self._index:
             notes.append(
-                f"{self.files[-1]}: the last row, {self._last_label!r}, is read as data like the rest"
+                f"{self.files[0]}: a column without a name numbers the rows, and is left out; "
+                f"to keep it, list {name!r} in the option columns or types"
             )
         if self._empty_rows:
             notes.append(f"skipped {self._empty_rows:,} row(s) in which every field is empty")
@@ -150,5 +171,12 @@ class CsvReader(Reader):
     def _source_options(self, conventions: set[str]) -> dict[str, Any]:
         carried = {name: getattr(self.options, name) for name in _CARRIED_OPTIONS}
         carried["encoding"] = None if self.options.encoding == "utf-8" else self.options.encoding
+        carried["skip_footer"] = 0 if self.options.skip_footer == 0 else None  # a new file may have no footer
         carried["conventions"] = sorted(conventions) or None
         return {name: value for name, value in carried.items() if value is not None}
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """Whether the numbers are distinct, or mostly go up by one, as in frames laid end to end."""
+    steps = np.diff(values)
+    return bool((values >= 0).all() and (len(np.unique(values)) == len(values) or (steps == 1).mean() > 0.5))
