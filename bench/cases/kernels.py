@@ -45,7 +45,7 @@ class Read(glade.GLA):
 
 
 @glade.jit
-def _all_bits(words: np.ndarray) -> int:
+def _all_bits(words: np.ndarray) -> Any:
     bits = np.int32(0)
     for index in range(len(words)):
         bits = np.int32(bits | words[index])
@@ -78,7 +78,7 @@ def kernels(bench: Bench) -> None:
 
 @case
 def pruning(bench: Bench) -> None:
-    """What an iteration of 32 candidates costs with Stop Loss, how soon losers go, and whether the best stays."""
+    """Stop Loss with 32 candidates: an iteration's cost, how soon losers go, and whether the best stays."""
     wide = glade.as_table(data_gen.Classify(rows=bench.size(2_000_000, 100_000), correlated=True).in_memory())
     trainer = glas.Logistic(method="bgd", candidates=32, max_iterations=bench.size(full=20, quick=4))
     one = candidate_pass(wide, 1)

@@ -40,7 +40,7 @@ class Convergence:
         if proposal.gap is not None:
             gap, self.rule = proposal.gap, "the Newton decrement"
         else:
-            gap, self.rule = self._trend(point, proposal), "the trend of the objective"
+            gap, self.rule = self._trend(point, proposal), "its trend"
             if self.examiner and gap <= goal:
                 gap, self.rule = (yield from self._examine(self.examiner, point)), "the Newton decrement"
         # Rows' slopes would shift on the way to the smoothed optimum, hence the cross term.
@@ -52,7 +52,7 @@ class Convergence:
     def reason(self) -> str:
         if not self.objective.convex:
             return "the objective stopped improving"
-        return f"{self.rule} puts the objective within {self.tolerance:g} of the optimum"
+        return f"the objective is within {self.tolerance:g} of the optimum, by {self.rule}"
 
     def narrower_smoothing(self, point: Point, proposal: Proposal, goal: float) -> float | None:
         """The next stage's smoothing, once this stage's is what keeps the point from the optimum."""
@@ -78,7 +78,7 @@ class Convergence:
         return min(self.objective.gap_bound(point), (1 if self.examiner else 10) * recent)
 
     def _trend(self, point: Point, proposal: Proposal) -> float:
-        """What is left to gain if each stretch of iterations gains the same share of what the last one did."""
+        """What is left to gain, if each stretch of iterations gains a fixed share of the one before."""
         if proposal.decrement == 0:
             return 0.0
         if not point.exact:

@@ -58,7 +58,13 @@ class Descent:
         self.sizing = Sizing(objective, options, run.workers, spare if steepest else spare * 0.3)
         self.convergence = Convergence(objective, tolerance, newton if steepest else None)
         # A quasi-Newton method learns from differences of gradients, which sampling noise would swamp.
-        sampling = Approximate(objective, rows) if steepest else Growing(objective, rows) if newton else None
+        sampling = (
+            Approximate(objective, rows)
+            if steepest
+            else Growing(objective, rows, not run.error)
+            if newton
+            else None
+        )
         self.sampling = sampling if options.approximate and sampling and sampling.pays else Exact()
 
         self.iteration = self.failures = self.rows_recorded = 0
@@ -174,7 +180,7 @@ class Descent:
         return None
 
     def unconverged(self, reason: str) -> Passes[Fit]:
-        """Ends early. An objective known only from a sample is measured afresh, since the winner's is biased."""
+        """Ends early. A sampled objective is measured afresh, since a winner's is biased low."""
         assert self.best is not None
         if not self.best.exact:
             low, objective, high = yield from score(self.objective, self.best.weights, self.run)

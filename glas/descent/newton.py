@@ -12,13 +12,13 @@ from .direction import Proposal, Proposing, Steepest
 from .quadratic import Quadratic
 
 WIDEST = 4000
-# The decrement understates the gap by 2 on a logistic tail, and by more where the sample overstates curvature.
+# The decrement is half the gap on a logistic tail, and less where the sample overstates the curvature.
 SAFETY = 4.0
 TRIFLE = 4e6  # CPU cycles that are lost in the overhead of an iteration
 FEWEST_ROWS, MOST_ROWS = (
     12,
     2000,
-)  # for each weight; k rows for each leave about 1 / k of the gap after a step
+)  # per weight; with k, a step leaves about 1 / k of the gap
 LEAST_CAUTION = 2e-3
 FAR_ROWS = 0.01  # the curvature of a row some five units from a corner, over the squared smoothing
 
@@ -88,7 +88,7 @@ class Newton(Steepest):
         self.sampled_at, self.previous, self.decrement = np.inf, None, np.inf
 
     def _blur(self) -> float:
-        """How much wider than it is the Hessian takes the corner to be, so that steps see rows in their way."""
+        """The factor by which the Hessian widens the corner, so that steps see the rows in their way."""
         return 1 + 100 * self.caution if self.smoothing else 1.0
 
     def _outlook(self, point: Point) -> float:
@@ -114,7 +114,7 @@ class Newton(Steepest):
         return abs(self.sampled_at - point.value) > drift * point.value or self._disagrees(point)
 
     def _disagrees(self, point: Point) -> bool:
-        """Whether the exact diagonal shows the Hessian to be far off for some weight, as for a rare feature."""
+        """Whether the exact diagonal shows the Hessian to be far off somewhere, as for a rare feature."""
         if not point.exact or point.diagonal is None:
             return False
         exact, sampled = (

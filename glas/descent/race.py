@@ -15,6 +15,9 @@ from .stopping import stop_gradient, stop_loss
 
 PARTS = 16  # partial states between which a sample's variance is measured
 
+# Speculation tries steps that overflow, and they simply lose.
+_quietly = np.errstate(over="ignore", invalid="ignore")
+
 
 class CandidateSums(glade.GLA):
     """Sums the loss and gradient of every living candidate."""
@@ -43,6 +46,7 @@ class Race:
     whiten: Callable[[np.ndarray], np.ndarray]
     current: Point | None = None
 
+    @_quietly
     def __post_init__(self) -> None:
         line = self.line
         self.sums = CandidateSums(self.objective, line)
@@ -61,15 +65,9 @@ class Race:
             PARTS if looks.sampled else None,
             steer=self.look,
         )
-        losses, _ = self.sample.total(self.candidates.losses(self.sample.parts))
-        alive = self.candidates.alive
-        values = losses[alive] + self.penalties[alive]
-        values[~np.isfinite(values)] = np.inf
-        if self.drops and np.isfinite(values.min()):
-            # Of a dropped candidate, the distance to the survivor is known far better than the value.
-            self.values += values.min() - self.values[alive[values.argmin()]]
-        self.values[alive] = values
+        self._finish()
 
+    @_quietly
     def look(self, sample: "glade.Sample") -> bool:
         """Approximate BGD: prune the models, then ask whether the leader's gradient is good enough."""
         if len(self.candidates.alive) > 1:
@@ -92,6 +90,7 @@ class Race:
         alive = self.candidates.alive
         return int(alive[self.values[alive].argmin()])
 
+    @_quietly
     def point(self, candidate: int) -> Point:
         """What the finished pass knows about a surviving, graded candidate."""
         sample, candidates = self.sample, self.candidates
@@ -137,6 +136,20 @@ class Race:
                 )
         return records
 
+    @_quietly
+    def _finish(self) -> None:
+        losses, _ = self.sample.total(self.candidates.losses(self.sample.parts))
+        alive = self.candidates.alive
+        self._set_values(losses[alive] + self.penalties[alive])
+
+    def _set_values(self, values: np.ndarray) -> None:
+        """Of a dropped candidate, the distance to the survivors is known far better than the value."""
+        alive, values = self.candidates.alive, np.where(np.isfinite(values), values, np.inf)
+        shift = values.min() - self.values[alive[values.argmin()]]
+        if np.isfinite(shift):
+            self.values += shift
+        self.values[alive] = values
+
     def _slope(self, sample: "glade.Sample", candidate: int) -> np.ndarray:
         gradient, _ = sample.total(self.candidates.gradient(sample.parts, candidate))
         weights = self.line.weights(candidate)
@@ -158,14 +171,11 @@ class Race:
             losses = losses - np.outer(slopes, steps)
             offsets = offsets + steps * ((self.current.gradient - of_penalty) @ line.direction)
 
-        before = self.values[alive]
         values, reasons = stop_loss(sample, losses, offsets, steps, self.options.loss_epsilon)
-        if self.drops and np.isfinite(values.min()):
-            self.values += values.min() - before[values.argmin()]
-        self.values[alive] = values
+        self._set_values(values)
         moving = sum(1 for step, reason in zip(steps, reasons, strict=True) if step and not reason)
         if steps[standing] == 0 and (moving > 1 or (known and moving)):
-            # The current model is the yardstick while others compete. If known exactly, it needs no more rows.
+            # The current model is the yardstick while others compete. If it is known, it needs no more rows.
             reasons[standing] = None if moving > 1 else "known"
         for candidate, reason in zip(alive.tolist(), reasons, strict=True):
             if reason:

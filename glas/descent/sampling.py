@@ -42,7 +42,8 @@ class Approximate(Exact):
 
     def __init__(self, objective: Objective, rows: int) -> None:
         self.rows = rows
-        self.first = self.least = max(FIRST_LOOK, 4 * objective.size, objective.least_sample)
+        self.first = max(FIRST_LOOK, 4 * objective.size, objective.least_sample)
+        self.least = float(self.first)
         self.exact = False
 
     @property
@@ -65,8 +66,8 @@ class Growing(Exact):
     GROWTH = 8
     SETTLED = 30  # a step's gain, over the sample's noise, below which one more step leaves only noise
 
-    def __init__(self, objective: Objective, rows: int) -> None:
-        self.rows = rows
+    def __init__(self, objective: Objective, rows: int, must_confirm: bool) -> None:
+        self.rows, self.must_confirm = rows, must_confirm
         self.next = max(FIRST_LOOK, 20 * objective.size, objective.least_sample)
         self.ceiling, self.size = max(rows // 8, self.next), objective.size
 
@@ -100,7 +101,7 @@ class Growing(Exact):
         if decrement > self.SETTLED * point.noise:
             self.next = int(1.3 * point.rows)
         elif point.rows >= 0.6 * self.ceiling:
-            self.next = self.rows
+            self.next = self.rows if self.must_confirm or enough > self.rows / 3 else 2 * point.rows
         else:
             self.next = (
                 self.GROWTH * point.rows if 2 * self.GROWTH * point.rows < self.ceiling else self.ceiling

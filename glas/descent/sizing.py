@@ -15,7 +15,7 @@ WORKING_VECTORS = 20  # model-sized vectors that descent needs, besides the work
 
 
 def spare_memory(objective: Objective, workers: int, memory: int) -> float:
-    """The bytes left for further candidates or a history. Refuses a model that cannot be trained at all."""
+    """The bytes left for further candidates or a history. Refuses a model that cannot fit at all."""
     needed = 8 * objective.size * (WORKING_VECTORS + 2 * workers)
     if needed > memory:
         raise glade.InputError(

@@ -75,7 +75,7 @@ def _likelihood(losses: np.ndarray, baseline: float) -> np.ndarray:
 
 
 class StepLadder:
-    """Steps for a direction that comes with its own length, so that one is usually best and is tried first."""
+    """Steps for a direction that comes with its own length, so that a step of one is tried first."""
 
     RUNGS = (1, 0.5, 1.6, 0.2, 2.5, 0.07, 0.75, 0.02, 1.25, 4, 0.33, 0.12, 0.04, 8, 0.008, 0.002)
 
@@ -83,7 +83,7 @@ class StepLadder:
         self.centre = 1.0
 
     def draw(self, count: int) -> np.ndarray:
-        between = np.geomspace(1e-5, 6, max(count - len(self.RUNGS), 0)) if count > len(self.RUNGS) else []
+        between = np.geomspace(1e-5, 6, max(count - len(self.RUNGS), 0))
         return self.centre * np.concatenate([self.RUNGS[:count], between])
 
     def update(self, draws: np.ndarray, losses: np.ndarray, baseline: float = np.inf) -> None:

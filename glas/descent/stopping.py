@@ -32,7 +32,7 @@ def stop_loss(
 def drop_reasons(
     sample: "glade.Sample", losses: np.ndarray, values: np.ndarray, leader: int, indifference: float
 ) -> list[str | None]:
-    """Exact pruning drops what is surely worse than the leader; approximate, what cannot win by `indifference`."""
+    """Exact pruning drops what is surely worse; approximate pruning, what cannot win by `indifference`."""
     _, variances = sample.total(losses - losses[:, [leader]])
     least_excess = values - values[leader] - sample.critical * np.sqrt(variances)
     reasons: list[str | None] = [None] * len(values)

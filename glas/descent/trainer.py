@@ -48,7 +48,7 @@ class Trainer(DescentOptions, glade.GLA):
         report: Report = lambda fit, **record: None,
         resumable: bool = False,
     ) -> Generator["glade.Pass", Any, Fit]:
-        """Descends from `start`. Only a `resumable` descent uses the run's checkpoint, so a run has just one."""
+        """Descends from `start`. A run has one checkpoint, which only a `resumable` descent uses."""
         if self.method == "sgd":
             from .stochastic import descend
         else:

@@ -90,7 +90,7 @@ class Objective:
         return np.zeros(self.size)
 
     def scales(self) -> np.ndarray | None:
-        """A guess at the diagonal of the whole loss's Hessian, such as counts, which evens out the weights."""
+        """A guess at the diagonal of the whole loss's Hessian, such as counts, to even out the weights."""
         return None
 
     def candidates(self, line: Line) -> "Candidates":

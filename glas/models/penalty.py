@@ -53,7 +53,7 @@ class Penalty:
         return slope
 
     def shrink(self, weights: np.ndarray, rates: np.ndarray) -> None:
-        """The L1 term's proximal step, in place: moves each weight `l1 * rate` towards zero, and stops there."""
+        """The L1 term's proximal step, in place: moves each weight up to `l1 * rate` towards zero."""
         if self.l1:
             w, reach = self.penalised(weights), self.l1 * self.penalised(rates)
             w -= np.clip(w, -reach, reach)

@@ -37,7 +37,7 @@ class LinearCandidates(Candidates):
             float(vector[-1] - coefficients @ objective.centre) if objective.fit_intercept else 0.0
             for vector, coefficients in zip(vectors, rounded, strict=True)
         ]
-        self.models = Models(
+        self.packed = Models(
             self._layout().pack(rounded[0], rounded[1] if rounded[1:] else None, self.real),
             intercepts[0] - self.label_shift,
             float(sum(intercepts[1:])),
@@ -57,7 +57,7 @@ class LinearCandidates(Candidates):
 
     def keep(self, alive: np.ndarray) -> None:
         self.alive, graded = alive, int(np.count_nonzero(alive < self.graded))
-        self.models = self.models._replace(steps=self.line.steps[alive], slots=alive, graded=graded)
+        self.packed = self.packed._replace(steps=self.line.steps[alive], slots=alive, graded=graded)
 
     def fields(self) -> dict[str, Any]:
         columns = GRADIENTS + (self.graded if self.graded <= 1 else -(-self.graded // GROUP) * GROUP)
@@ -87,7 +87,7 @@ class LinearCandidates(Candidates):
         if self.label_shift:
             labels -= self.label_shift
         weights = _NO_WEIGHTS if weights is None else weights
-        kernel, models = self._layout().kernel(self.loss, self.real), self.models
+        kernel, models = self._layout().kernel(self.loss, self.real), self.packed
         vectors, steps, slots = map(glade.read_only, (models.vectors, models.steps, models.slots))
         models = models._replace(vectors=vectors, steps=steps, slots=slots)
         for matrix, ranges, at in self.features.rows(chunk):

@@ -116,7 +116,7 @@ class LinearObjective(Objective):
         return gradient
 
     def centred_diagonal(self, sums: np.ndarray) -> np.ndarray:
-        """About the Hessian's diagonal, from the kernels' sums of curvature times squared values, in place."""
+        """About the Hessian's diagonal, from the kernels' sums of curvature times x^2, in place."""
         diagonal = sums[: self.size]
         if self.fit_intercept:
             diagonal[:-1] *= self._share_of_spread
@@ -134,8 +134,9 @@ class LinearObjective(Objective):
     ) -> Generator["glade.Pass", Any, np.ndarray]:
         features, table_rows = self.features, self.features.table_rows
         greatest = self.loss.curvature / (self.smoothing or 1) * self.target.total_weight / table_rows
-        is_known = self.fit_intercept and point.diagonal is not None
-        typical = max(point.diagonal[-1] / table_rows, greatest * 1e-12) if is_known else greatest / 4
+        typical = greatest / 4
+        if self.fit_intercept and point.diagonal is not None:
+            typical = max(point.diagonal[-1] / table_rows, greatest * 1e-12)
         scanned = min(rows * greatest / typical, max(rows, point.rows))
         if point.exact:
             scanned = max(scanned, min(SCATTERED_ROWS, table_rows / 5))

@@ -40,7 +40,7 @@ class Models(NamedTuple):
     blur: float  # a wider smoothing, whose curvature a row also shows to the Hessian
 
 
-# A stage of a kernel: compiled apart, so that its loop has the registers to itself, and counting no references.
+# A stage of a kernel: compiled apart, so that its loop has all the registers, and counting no references.
 stage = glade.jit(_nrt=False)
 
 
@@ -68,7 +68,7 @@ def tile_losses(loss: Loss, real: Any) -> Callable[..., None]:
         sums: np.ndarray,
         bearings: np.ndarray,
     ) -> None:
-        """`at` is the tile's place in the chunk. `bearings`, unless empty, gets each row's curvature and shift."""
+        """`at` is the tile's place in the chunk. Any `bearings` get each row's curvature and shift."""
         zero = simd.splat(real(0), lanes)
         smoothing = zero + models.smoothing
         for row in range(0, count, lanes):
