@@ -1,4 +1,8 @@
-"""Exact quantiles in bounded memory: each pass counts rows to settle more leading bits of the answers."""
+"""Exact quantiles in bounded memory.
+
+Each pass counts rows to settle more leading bits of the answers, until so few rows share those bits
+that a last pass can collect them.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +13,16 @@ import glade
 
 from .columns import NUMBERS, TIMES, ColumnAggregate
 from .quantiles import Shares, as_column_values, checked_shares, interpolated
+from .reductions import last_not_above
 
 _MOST_BITS_A_PASS, _MOST_COUNTERS_BITS = 16, 21
+_MOST_COLLECTED = 1 << 21
 _SIGN = np.uint64(1 << 63)
 
 
 @dataclass
 class ExactQuantiles(ColumnAggregate):
-    """Exact quantiles of a column, in a few passes. It cannot be grouped."""
+    """Exact quantiles of a column, usually in two passes. It cannot be grouped."""
 
     q: Shares = (0.25, 0.5, 0.75)
 
@@ -26,47 +32,59 @@ class ExactQuantiles(ColumnAggregate):
         checked_shares(self.q)
 
     def iterate(self, run: glade.Run) -> glade.Passes:
-        shares = checked_shares(self.q)
-        # Each wanted rank is a rank within the rows whose keys begin with its prefix.
-        prefixes, unknown_bits, ranks = np.zeros(2 * len(shares), np.uint64), 64, None
-        while unknown_bits:
-            distinct, which = np.unique(prefixes, return_inverse=True)
-            bits = min(
-                unknown_bits, _MOST_BITS_A_PASS, max(4, _MOST_COUNTERS_BITS - len(distinct).bit_length())
-            )
-            unknown_bits -= bits
-            state = (
-                yield glade.Pass(_CountDigits(self.column, distinct, bits, unknown_bits).prepared(run.table))
-            ).state
+        shares, everything = checked_shares(self.q), np.zeros(1, np.uint64)
+        state = yield from self._scan(run, _CountDigits(self.column, everything, 64, _MOST_BITS_A_PASS))
+        values = np.full(len(shares), np.nan)
+        if rows := state.counts.sum():
+            places = shares * (rows - 1)
+            ranks = np.concatenate((np.floor(places), np.ceil(places))).astype(np.int64)
+            below, above = (yield from self._select(run, ranks, state)).reshape(2, -1)
+            values = interpolated(below, above, places % 1)
+        return as_column_values(values if np.ndim(self.q) else values[0], self.dtype)
+
+    def _select(self, run: glade.Run, ranks: np.ndarray, state: glade.State) -> glade.Passes:
+        """The values at `ranks`. Each becomes a rank among the rows whose keys begin with its prefix."""
+        prefixes, which = np.zeros(1, np.uint64), np.zeros(len(ranks), int)
+        unknown, bits = 64, _MOST_BITS_A_PASS
+        while True:
             ends = state.counts.cumsum(axis=1)
-            if ranks is None:
-                if not ends[0, -1]:
-                    return self._presented(np.full(len(shares), np.nan))
-                places = shares * (ends[0, -1] - 1)
-                ranks = np.concatenate((np.floor(places), np.ceil(places))).astype(np.int64)
             digits = np.array(
                 [ends[row].searchsorted(rank, "right") for row, rank in zip(which, ranks, strict=True)]
             )
-            ranks -= ends[which, digits] - state.counts[which, digits]
-            prefixes = prefixes << np.uint64(bits) | digits.astype(np.uint64)
-            if not int(state.bits_set) % (1 << unknown_bits):
-                break
-        below, above = _values_of(prefixes << np.uint64(unknown_bits), unknown_bits).reshape(2, -1)
-        return self._presented(interpolated(below, above, places % 1))
+            sizes = state.counts[which, digits]
+            ranks = ranks - (ends[which, digits] - sizes)
+            longer = prefixes[which] << np.uint64(bits) | digits.astype(np.uint64)
+            unknown -= bits
+            if not int(state.bits_set) % (1 << unknown):
+                return _values_of(longer, unknown)
+            prefixes, first, which = np.unique(longer, return_index=True, return_inverse=True)
+            sizes = sizes[first]
+            if sizes.sum() <= _MOST_COLLECTED:
+                state = yield from self._scan(run, _Collect(self.column, prefixes, unknown, sizes.sum()))
+                return np.sort(state.values)[(sizes.cumsum() - sizes)[which] + ranks]
+            bits = min(unknown, _MOST_BITS_A_PASS, max(4, _MOST_COUNTERS_BITS - len(prefixes).bit_length()))
+            state = yield from self._scan(run, _CountDigits(self.column, prefixes, unknown, bits))
 
-    def _presented(self, values: np.ndarray) -> Any:
-        return as_column_values(values if np.ndim(self.q) else values[0], self.dtype)
+    def _scan(self, run: glade.Run, gla: glade.GLA) -> glade.Passes:
+        return (yield glade.Pass(gla.prepared(run.table))).state
 
 
 @dataclass
-class _CountDigits(ColumnAggregate):
-    """For each prefix, the rows with each value of the next `bits` bits of their key."""
+class _WithPrefix(ColumnAggregate):
+    """A pass over the rows whose keys begin with one of the sorted `prefixes`."""
 
     prefixes: np.ndarray
-    bits: int
-    bits_after: int
+    unknown: int  # the bits of a key after its prefix
 
     types = ExactQuantiles.types
+    vectorized = False
+
+
+@dataclass
+class _CountDigits(_WithPrefix):
+    """For each prefix, the rows with each value of the next `bits` bits."""
+
+    bits: int
 
     def init(self) -> dict[str, Any]:
         return {
@@ -76,24 +94,48 @@ class _CountDigits(ColumnAggregate):
 
     @glade.row_kernel(boundscheck=False)
     def accumulate(state: Any, row: Any, params: Any) -> None:
-        # A float's bits sort as it does once a negative's are all flipped, and a positive's sign is.
-        raw = np.float64(row.x).view(np.uint64)
-        key = raw ^ (np.uint64(np.int64(raw) >> 63) | _SIGN)
-        state.bits_set |= raw
-        head = key >> np.uint64(params.bits_after)
-        prefix, place, span = head >> np.uint64(params.bits), 0, len(params.prefixes)
-        while span > 1:
-            place += (span >> 1) * (params.prefixes[np.uint64(place + (span >> 1))] <= prefix)
-            span -= span >> 1
-        if params.prefixes[np.uint64(place)] == prefix:
-            state.counts[np.uint64(place), head - (prefix << np.uint64(params.bits))] += 1
+        state.bits_set |= np.float64(row.x).view(np.uint64)
+        head = _key_of(row.x) >> np.uint64(params.unknown - params.bits)
+        prefix = head >> np.uint64(params.bits)
+        place = last_not_above(params.prefixes, prefix)
+        if params.prefixes[place] == prefix:
+            state.counts[place, head - (prefix << np.uint64(params.bits))] += 1
 
     def merge(self, state: glade.State, other: glade.State) -> None:
         super().merge(state, other)
         state.bits_set |= other.bits_set
 
 
-def _values_of(keys: np.ndarray, zero_bits: int) -> np.ndarray:
-    """The floats that have these keys, given that their last bits are zero."""
+@dataclass
+class _Collect(_WithPrefix):
+    """The values themselves, of which an earlier pass counted `rows`."""
+
+    rows: int
+
+    def init(self) -> dict[str, Any]:
+        return {"values": glade.Field(self.rows), "held": glade.Additive(dtype=np.int64)}
+
+    @glade.row_kernel(boundscheck=False)
+    def accumulate(state: Any, row: Any, params: Any) -> None:
+        prefix = _key_of(row.x) >> np.uint64(params.unknown)
+        if params.prefixes[last_not_above(params.prefixes, prefix)] == prefix and state.held < params.rows:
+            state.values[state.held] = row.x
+            state.held += 1
+
+    def merge(self, state: glade.State, other: glade.State) -> None:
+        state.values[state.held : state.held + other.held] = other.values[: other.held]
+        super().merge(state, other)
+
+
+@glade.jit(inline=True)
+def _key_of(value: float) -> np.uint64:
+    """A float's bits sort as it does once a negative's are all flipped, and a positive's sign is."""
+    raw = np.float64(value).view(np.uint64)
+    return raw ^ (np.uint64(np.int64(raw) >> 63) | _SIGN)
+
+
+def _values_of(prefixes: np.ndarray, zero_bits: int) -> np.ndarray:
+    """The floats whose keys begin so, given that their last bits are zero."""
+    keys = prefixes << np.uint64(zero_bits)
     raw = np.where(keys >= _SIGN, keys ^ _SIGN, ~keys)
     return (raw >> np.uint64(zero_bits) << np.uint64(zero_bits)).view(np.float64)

@@ -11,6 +11,7 @@ import glade
 
 from .bounds import can_bound_counts, hidden_rows, widened
 from .columns import NUMBERS, ColumnAggregate, require, require_count
+from .reductions import last_not_above
 
 _MOST_BINS = 1 << 24
 
@@ -84,11 +85,7 @@ class Histogram(ColumnAggregate):
     def _search_edges(state: Any, row: Any, params: Any) -> None:
         value = np.float64(row.x)
         if params.first <= value <= params.last:
-            at, span = 0, params.count
-            while span > 1:
-                at += (span >> 1) * (params.edges[np.uint64(at + (span >> 1))] <= value)
-                span -= span >> 1
-            state.counts[np.uint64(at)] += 1
+            state.counts[min(last_not_above(params.edges, value), np.uint64(params.count - 1))] += 1
 
     def terminate(self, state: glade.State) -> Any:
         return self._with_edges(state.counts)

@@ -12,7 +12,7 @@ import numpy as np
 
 import glade
 
-from .reductions import is_present
+from .reductions import is_present, last_not_above
 from .sketch import scrambled
 
 LEVELS = 48
@@ -223,38 +223,31 @@ def neighbours(items: np.ndarray, books: np.ndarray, shares: np.ndarray) -> np.n
     for row in range(len(items)):
         book = books[row]
         if book[USED]:
-            values, ends = _in_order(items[row], book)
+            values, starts = _in_order(items[row], book)
             for column in range(shares.shape[1]):
                 if 0 <= shares[row, column] <= 1:
-                    rank = shares[row, column] * (ends[-1] - 1)
-                    found[0, row, column] = values[_first_from(ends, np.floor(rank) + 1)]
-                    found[1, row, column] = values[_first_from(ends, np.ceil(rank) + 1)]
+                    rank = shares[row, column] * (starts[-1] - 1)
+                    found[0, row, column] = values[last_not_above(starts, np.floor(rank))]
+                    found[1, row, column] = values[last_not_above(starts, np.ceil(rank))]
                     found[2, row, column] = rank % 1
     return found
 
 
 @_helper
-def _first_from(ordered: np.ndarray, value: float) -> int:
-    """`searchsorted` for a value that is not past the end. It has no branches, and compiles far sooner."""
-    at, span = 0, len(ordered)
-    while span > 1:
-        at += (span >> 1) * (ordered[np.uint64(at + (span >> 1) - 1)] < value)
-        span -= span >> 1
-    return at
-
-
-@_helper
 def _in_order(items: np.ndarray, book: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The items sorted, and the rows that each stands for together with those before it."""
-    values, ends = _sorted(items[: book[USED]].copy()), np.zeros(book[USED])
-    index = 0
+    """The items sorted, and the rows that come before each."""
+    values, starts = _sorted(items[: book[USED]].copy()), np.zeros(book[USED] + 1)
+    stop = 0
     for level in range(LEVELS - 1, -1, -1):
-        for _ in range(book[level]):
-            ends[_first_from(values, items[index])] += 1 << level  # ties all count at their first
-            index += 1
-    for index in range(1, len(ends)):
-        ends[index] += ends[index - 1]
-    return values, ends
+        start, stop, place = stop, stop + book[level], 0
+        for value in _sorted(items[start:stop].copy()) if stop > start else items[:0]:
+            while values[place] < value:
+                place += 1
+            place += 1
+            starts[place] += 1 << level
+    for place in range(1, len(starts)):
+        starts[place] += starts[place - 1]
+    return values, starts
 
 
 @glade.jit

@@ -25,6 +25,16 @@ def rows_of(ranges: np.ndarray, block: int) -> range:
     return range(np.uint64(ranges[block, 0]), np.uint64(ranges[block, 1]))
 
 
+@glade.jit(inline=True)
+def last_not_above(ordered: np.ndarray, value: Any) -> np.uint64:
+    """Its index, or 0 if there is none. Unlike `searchsorted`, it has no branches and compiles quickly."""
+    at, span = 0, len(ordered)
+    while span > 1:
+        at += (span >> 1) * (ordered[np.uint64(at + (span >> 1))] <= value)
+        span -= span >> 1
+    return np.uint64(at)
+
+
 @glade.jit
 def float_sum(values: np.ndarray, ranges: np.ndarray) -> tuple[int, float]:
     counts = sums = splat(0.0, _LANES)

@@ -91,3 +91,10 @@ def test_a_sample_holds_whole_rows_whatever_the_split(answers):
         assert row["dense"] == [row["place"], -row["place"]]
         assert row["sparse"] == {"indices": [0, 1], "values": [row["place"] + 0.5, 0.5 - row["place"]]}
     assert len(glade.run(glas.Sample(10**6, ["place"]), data).value) == 2000
+
+
+def test_exact_quantiles_of_values_too_close_to_collect():
+    x, shares = -1.7e9 + np.random.default_rng(0).random(2_200_000), [0, 0.25, 0.999]
+    result = glade.run(glas.ExactQuantiles("x", shares), {"x": x})
+    assert result.rows_read > 2 * len(x)
+    np.testing.assert_allclose(result.value, np.quantile(x, shares), rtol=3e-16)
