@@ -12,7 +12,7 @@ import glas
 from bench import Bench, Contender, case
 from bench.evaluator import LinearProblem, relative_error, relative_gap
 
-ITERATIONS = sorted({round(1.4**power) for power in range(22)})
+ITERATIONS = sorted({round(1.2**power) for power in range(39)})
 
 
 def sizes(bench: Bench) -> list[int]:
@@ -179,7 +179,7 @@ def sweep_logistic(bench: Bench) -> None:
         ("20M x 3", dense(rows=20_000_000, width=3), np.float32),
         ("1M x 37, float64", dense(rows=1_000_000, width=37), np.float64),
         ("20,000 x 2,000", dense(rows=20_000, width=2_000, correlated=False), np.float32),
-        ("100,000 x 37, 30 classes", dense(rows=100_000, width=37, classes=30, correlated=False), np.float32),
+        ("30,000 x 37, 30 classes", dense(rows=30_000, width=37, classes=30, correlated=False), np.float32),
         ("1M sparse rows of 3", sparse(width=100_000, nonzeros=3), np.float64),
         ("5,000 sparse rows of 3,000", sparse(rows=5_000, width=200_000, nonzeros=3_000), np.float64),
     ]

@@ -32,6 +32,7 @@ class Config:
     data_options: dict[str, Any]
     glas: "dict[str, glade.GLA]"  # by title
     is_list: bool  # written as [[gla]], so the value is a list
+    is_grouped: bool
     run_options: dict[str, Any]
     output: Output
 
@@ -79,7 +80,8 @@ def read_config(path: Path, overrides: Sequence[str] = ()) -> Config:
         glas[f"{title} #{number + 1}" if title in glas else title] = gla
 
     sources = [_source(source, path.parent) for source in _listed(checked["data"].pop("path"))]
-    return Config(path, sources, checked["data"], glas, is_list, checked["run"], Output(**checked["output"]))
+    is_grouped, output = any("by" in table for table in tables), Output(**checked["output"])
+    return Config(path, sources, checked["data"], glas, is_list, is_grouped, checked["run"], output)
 
 
 def _parse(path: Path) -> dict[str, Any]:

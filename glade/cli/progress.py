@@ -22,7 +22,11 @@ Watcher = Callable[["glade.Result"], None]
 
 def watching(config: Config) -> AbstractContextManager[Watcher]:
     """A context manager for a function to call with each partial result."""
-    return _live(config) if sys.stderr.isatty() and log.isEnabledFor(logging.INFO) else _logged()
+    return _live(config) if is_live() else _logged()
+
+
+def is_live() -> bool:
+    return sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
 
 
 @contextmanager
@@ -96,4 +100,4 @@ def _describe_error(error: float | None) -> str:
         return "no bounds yet"
     reach = round(BAR_WIDTH * min(max(1 + math.log10(error or 1e-9) / 5, 0), 1) / 2)  # five decades wide
     interval = f"[{'-' * reach}o{'-' * reach}]".center(BAR_WIDTH + 3)
-    return f"{interval} within {100 * error:.2g}%" if sys.stderr.isatty() else f"within {100 * error:.2g}%"
+    return f"{interval} within {100 * error:.2g}%" if is_live() else f"within {100 * error:.2g}%"

@@ -4,7 +4,7 @@ import hashlib
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from glade.cache import cache_folder
 from glade.cli.config import Config, read_config
 from glade.cli.data import data_argument, input_files, open_data
 from glade.cli.export import TABLE_ENDINGS, check_destination, print_json, write_table_file
-from glade.cli.progress import watching
+from glade.cli.progress import is_live, watching
 from glade.cli.results import Answer, answers_of, as_text, describe_run, stacked
 from glade.cli.terminal import log
 from glade.cli.text import printable
@@ -57,12 +57,10 @@ def _check_outputs(config: Config) -> None:
 
 def _follow(config: Config, data: Any, resume: bool, trail: list[tuple[int, list[Answer]]]) -> "glade.Result":
     """The last result of the run, or the best one before Ctrl-C. `trail` gathers what the report plots."""
-    checkpoint = _checkpoint_of(config, resume)
-    results = glade.stream(config.gla, data, checkpoint=checkpoint, resume=resume, **config.run_options)
     result = None
     try:
         with watching(config) as watch:
-            for result in results:
+            for result in _results(config, data, resume):
                 watch(result)
                 if config.output.report:
                     from glade.cli.report import plottable
@@ -75,6 +73,15 @@ def _follow(config: Config, data: Any, resume: bool, trail: list[tuple[int, list
         return replace(result, interrupted=True)
     assert result is not None
     return result
+
+
+def _results(config: Config, data: Any, resume: bool) -> Iterator["glade.Result"]:
+    options = {"checkpoint": _checkpoint_of(config, resume), "resume": resume, **config.run_options}
+    # Estimates for many groups slow a scan, so they are made only where someone will see them.
+    if config.is_grouped and not (is_live() or config.output.report):
+        yield glade.run(config.gla, data, **options)
+    else:
+        yield from glade.stream(config.gla, data, **options)
 
 
 def _checkpoint_of(config: Config, resume: bool) -> Path | None:
