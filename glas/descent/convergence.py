@@ -11,7 +11,7 @@ from glas.models.objective import Objective, Point
 
 from .direction import Proposal, Steepest
 
-TREND_SAFETY = 3.0
+TREND_SAFETY = 10.0  # the early, quick gains of a quasi-Newton method hide its slower directions
 SLACK_SHARE = 0.6  # of the goal, which smoothing may use up
 
 
@@ -82,8 +82,8 @@ class Convergence:
         if proposal.decrement == 0:
             return 0.0
         if not point.exact:
-            return TREND_SAFETY * proposal.decrement if self.examiner else np.inf
-        stretch = max(2, (self.earlier + len(self.values)) // 5)
+            return proposal.decrement if self.examiner else np.inf
+        stretch = max(2, (self.earlier + len(self.values)) // 4)
         if len(self.values) <= 2 * stretch:
             return np.inf
         oldest, middle, newest = self.values[-1 - 2 * stretch :: stretch]
@@ -91,7 +91,7 @@ class Convergence:
             return middle - newest
         share = (middle - newest) / (oldest - middle)
         remaining = (middle - newest) * max(share, 0.1) / (1 - share) if share < 1 else np.inf
-        return TREND_SAFETY * max(remaining, proposal.decrement)
+        return (1 if self.examiner else TREND_SAFETY) * max(remaining, proposal.decrement)
 
     def _examine(self, examiner: Steepest, point: Point) -> Generator["glade.Pass", Any, float]:
         """Steepest descent can crawl along a valley as if it had arrived, which only curvature reveals."""

@@ -67,9 +67,10 @@ class Descent:
         )
         self.sampling = sampling if options.approximate and sampling and sampling.pays else Exact()
 
-        self.iteration = self.failures = self.rows_recorded = 0
+        self.iteration = self.failures = 0
         self.searching = True  # whether the first step drawn was a poor guess last time
         self.best: Fit | None = None
+        self.gap: float | None = None  # relative, at the latest point
 
     def first_weights(self, start: np.ndarray | None) -> np.ndarray:
         if self.resumable and self.run.restored is not None:
@@ -161,7 +162,7 @@ class Descent:
         if point.exact and gap <= self.convergence.tolerance * size:
             yield from self._settle_zeros(point, proposal)
             return self._final(converged=True, reason=self.convergence.reason())
-        if self.run.error and gap <= goal:
+        if self.run.error and (gap <= goal or self._take_last_step(point, proposal, goal)):
             return (
                 yield from self.unconverged(
                     f"the objective is within error = {self.run.error:g} of the optimum"
@@ -193,6 +194,21 @@ class Descent:
 
     def _goal(self, point: Point) -> float:
         return max(self.convergence.tolerance, self.run.error or 0) * self.convergence.size(point)
+
+    def _take_last_step(self, point: Point, proposal: Proposal, goal: float) -> bool:
+        """Once full Newton steps work, one more leaves little but the sample's noise."""
+        if (
+            self.best is None
+            or point.exact
+            or proposal.gap is None
+            or self.searching
+            or self.objective.smoothing
+        ):
+            return False
+        if 2 * point.noise + proposal.decrement / 5 > goal:
+            return False
+        self.best, self.gap = replace(self.best, weights=point.weights + proposal.direction), None
+        return True
 
     def _settle_zeros(self, point: Point, proposal: Proposal) -> Passes[None]:
         """Takes one more full step if that turns near-zero weights into exact zeros."""

@@ -11,7 +11,7 @@ from glas.models.objective import Line, Objective
 from .race import CandidateSums
 from .sampling import FIRST_LOOK
 
-PARTS, GROWTH = 64, 1.3  # the sample may be large, so it must not overshoot by much
+PARTS, GROWTH = 128, 1.15  # the sample may be large, so it must not overshoot by much
 
 
 def score(
@@ -32,7 +32,7 @@ def score(
         return 0 < margin <= run.error * abs(value)
 
     if run.error and not exact:
-        first = max(PARTS * FIRST_LOOK // 16, objective.least_sample, int(run.error**-2))
+        first = max(4 * FIRST_LOOK, objective.least_sample, int(run.error**-2))
         sample = yield glade.Pass(sums, first_look=first, growth=GROWTH, parts=PARTS, steer=is_precise)
     else:
         sample = yield glade.Pass(sums)
