@@ -193,7 +193,7 @@ def sweep_logistic(bench: Bench) -> None:
         }
         if not isinstance(x, np.ndarray):
             dual = LogisticRegression(solver="liblinear", dual=True, tol=1e-12, random_state=0)
-            estimator["liblinear dual"] = dual
+            estimator = {"liblinear dual": dual} | estimator  # the likely winner first, to cut the rest short
         peers = {
             f"scikit-learn {name}": partial(_with_iterations, one, x, y) for name, one in estimator.items()
         }
