@@ -1,6 +1,5 @@
 """Speculative and approximate SGD: against a grid of plain runs, the optimum, and Vowpal Wabbit."""
 
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -130,7 +129,7 @@ def sgd_lanes(bench: Bench) -> None:
         def iteration(gla: glade.GLA) -> Callable[[], Timed]:
             def median() -> Timed:
                 clock = [record["seconds"] for record in engine.run(gla, table).history]
-                return Timed(statistics.median(np.diff(clock)[:-1]))
+                return Timed(float(np.median(np.diff(clock)[:-1])))
 
             return median
 

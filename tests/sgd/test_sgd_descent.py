@@ -79,7 +79,7 @@ def test_a_seed_repeats_and_each_pass_has_its_own_order(engine, sparse, monkeypa
     monkeypatch.setattr(
         Training,
         "accumulate",
-        lambda self, state, chunk: (seeds.append(chunk.seed), accumulate(self, state, chunk)),
+        lambda self, state, chunk: seeds.append(chunk.seed) or accumulate(self, state, chunk),
     )
     glade.run(sgd(3), sparse, workers=1)
     assert len(set(seeds)) == len(seeds) == 4

@@ -76,7 +76,8 @@ def test_each_lane_follows_its_own_step_and_batch_size(sparse, first_chunk, obje
     objectives = model.score(lanes, chunk, np.ones(6, bool)) + model.penalties(lanes, 6)
     for lane in range(6):
         w, b = sparse_loop(sparse, order, steps[lane], sizes[lane], l1=0.5, l2=1)
-        np.testing.assert_allclose(lanes[:, lane], np.append(w, b), atol=2e-5)
+        found = model.objective.coefficients(model.unpack(lanes, lane))
+        np.testing.assert_allclose(np.append(*found), np.append(w, b), atol=2e-5)
         assert objectives[lane] == pytest.approx(objective(sparse, w, b, l1=0.5), rel=1e-5)
 
 

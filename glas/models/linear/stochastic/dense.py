@@ -1,7 +1,7 @@
 """Linear SGD on dense rows, in coordinates where the features are standardised and, if few, uncorrelated."""
 
 import copy
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -96,38 +96,27 @@ class DenseModel(LinearStochastic):
         with np.errstate(all="ignore"):
             return np.array([self.penalty.value(self.unpack(lanes, k)) for k in range(count)])
 
-    def update(self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves) -> None:
-        self.update_and_score(lanes, chunk, moves, [])
-
-    def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
-        return sum((self._losses(lanes, active, *rows) for rows in self.standardised(chunk)), np.zeros(1))
-
-    def update_and_score(
-        self,
-        lanes: np.ndarray,
-        chunk: glade.Chunk,
-        moves: Moves,
-        frozen: Sequence[tuple[np.ndarray, np.ndarray]],
-    ) -> tuple[None, list[np.ndarray]]:
-        rotation = self.coordinates.rotation
-        least_bend = np.float32(self.loss.curvature if self.target.classes is None else 0)
-        scores = [np.zeros(len(active)) for _, active in frozen]
+    def mover(self, lanes: np.ndarray, moves: Moves, longest_batch: int) -> Callable[..., None]:
+        train, rotation = dense_kernels.trainer(self.loss), self.coordinates.rotation
         moving, rows_before = np.flatnonzero(moves.steps), moves.rows_before
-        longest = int(min(moves.batch_sizes.max(), len(chunk)))
-        slopes = np.empty((1 << (longest - 1).bit_length(), -(-len(moving) // VECTOR) * VECTOR), np.float32)
         l1, l2 = self.row_penalties * np.float32(moves.penalty_scale)
-        paces = moving, moves.steps[moving], moves.batch_sizes[moving], l1, l2
-        for rows, labels, row_weights in self.standardised(chunk, longest):
-            for losses, (held, active) in zip(scores, frozen, strict=True):
-                losses += self._losses(held, active, rows, labels, row_weights)
-            rows = rows if rotation is None else rows @ rotation
-            train = dense_kernels.trainer(self.loss)
-            train(rows, labels, row_weights, lanes, *paces, least_bend, rows_before, slopes, moves.lock)
-            rows_before += len(rows)
-        return None, scores
+        least_bend = np.float32(self.loss.curvature if self.target.classes is None else 0)
+        paces = moving, moves.steps[moving], moves.batch_sizes[moving], l1, l2, least_bend
+        ring = 1 << (longest_batch - 1).bit_length()
+        slopes = np.empty((ring, -(-len(moving) // VECTOR) * VECTOR), np.float32)
 
-    def standardised(self, chunk: glade.Chunk, least_rows: int = 1) -> Iterator[tuple[np.ndarray, ...]]:
-        """The chunk in groups of shuffled rows, not yet rotated, with their labels and weights."""
+        def move(rows: np.ndarray, *known: np.ndarray) -> None:
+            nonlocal rows_before
+            rotated = rows if rotation is None else rows @ rotation
+            train(rotated, *known, lanes, *paces, rows_before, slopes, moves.lock)
+            rows_before += len(rows)
+
+        return move
+
+    def shuffled(
+        self, chunk: glade.Chunk, least_rows: int = 1
+    ) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+        """The rows are scaled, but not yet rotated."""
         scatter = dense_kernels.scatter_sparse if self.features.is_sparse else dense_kernels.scatter_dense
         centre, scale = glade.read_only(self.centre), glade.read_only(self.coordinates.scale)
         for group in in_groups(chunk, -(-len(chunk) // max(_GROUP_BYTES // (4 * self.length), least_rows))):
@@ -139,9 +128,8 @@ class DenseModel(LinearStochastic):
             labels[places], row_weights[places] = self.labels(group)
             yield rows, labels, row_weights
 
-    def _losses(
-        self, lanes: np.ndarray, active: np.ndarray, rows: np.ndarray, *known: np.ndarray
-    ) -> np.ndarray:
+    def losses(self, lanes: np.ndarray, active: np.ndarray, *group: Any) -> np.ndarray:
+        rows, *known = group
         weights, losses = lanes[np.flatnonzero(active), AVERAGE], np.zeros(len(active))
         with np.errstate(all="ignore"):  # a candidate may have diverged
             weights = self.coordinates.unrotated(weights)
@@ -168,7 +156,7 @@ class _Hessian(glade.GLA):
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
         loss = self.model.loss
-        for rows, labels, row_weights in self.model.standardised(chunk):
+        for rows, labels, row_weights in self.model.shuffled(chunk):
             state.squares += np.einsum("i,ij,ij->j", row_weights, rows, rows)
             state.weight += row_weights.sum(dtype=np.float64)
             curvatures = dense_kernels.curvatures(loss)(rows @ self.weights, labels, np.float32(_SMOOTHING))

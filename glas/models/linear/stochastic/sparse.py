@@ -1,6 +1,6 @@
 """Linear SGD on wide sparse rows, with the candidates interleaved by feature."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from . import sparse_kernels
 from .base import LinearStochastic
 
 _MIXED_RUN_ROWS = 16
+_TILE_ROWS = 2048
 _GREATEST_RATE = 1e30  # within float32
 
 
@@ -22,32 +23,50 @@ def _width(count: int) -> int:
 
 
 class SparseModel(LinearStochastic):
+    """Features take their slots commonest first, so that most non-zeros touch the same few pages of memory.
+
+    Those that no row holds share one slot, which stays zero. The intercept's comes last.
+    """
+
     lane_axis = 1
+
+    def __init__(self, objective: Any) -> None:
+        super().__init__(objective)
+        self.held = int(np.count_nonzero(self.features.nonzeros))
 
     def calibrated(self, run: Any, weights: np.ndarray) -> Generator[glade.Pass, Any, StochasticModel]:
         """Each feature's step is inverse to the objective's curvature along it, so rare features keep up."""
         yield from ()
         features, rows = self.features, run.table.rows
-        squares = np.append(features.variance + features.mean**2, float(self.fit_intercept))
+        rarity = 255 - np.ceil(4 * np.log2(1 + features.nonzeros)).astype(np.uint8)  # bytes sort quickly
+        in_slot = np.argsort(rarity, kind="stable")[: self.held]
+        self.slot_of = np.full(features.width, self.held, np.uint32)
+        self.slot_of[in_slot] = np.arange(self.held)
+
+        squares = np.append(features.variance[in_slot] + features.mean[in_slot] ** 2, [0, self.fit_intercept])
         curvatures = self.curvature * squares
         curvatures[:-1] += self.penalty.l2
         rates = np.divide(1, curvatures, out=np.zeros_like(squares), where=squares > 0)
         dimensions = max(self.curvature * float(rates @ squares), 1e-12)
         rates = np.minimum(rates * (self.loss.curvature * rows / dimensions), _GREATEST_RATE)
-        shares = np.append(rates[:-1] / np.maximum(features.nonzeros, 1), 0)
+        shares = np.append(rates[: self.held] / features.nonzeros[in_slot], [0, 0])
         self.paces = np.stack((rates, shares), axis=1, dtype=np.float32).ravel()
         self.step = self.first_step(dimensions, rows)
         return self
 
     def pack(self, weights: np.ndarray) -> np.ndarray:
         coef, intercept = self.objective.coefficients(weights)
-        # No row would ever bring the penalty to a weight whose feature is always zero.
-        coef = np.where(self.features.nonzeros > 0, coef, 0)
-        return np.append(coef, intercept - self.label_shift).astype(np.float32)[:, None]
+        lanes = np.zeros((self.held + 2, 1), np.float32)
+        lanes[self.slot_of, 0] = coef
+        lanes[-2:, 0] = 0, intercept - self.label_shift
+        return lanes
 
     def unpack(self, lanes: np.ndarray, candidate: int) -> np.ndarray:
         weights = lanes[:, candidate].astype(np.float64)
-        return self.objective.weights(weights[:-1], weights[-1] + self.label_shift)
+        return self.objective.weights(weights[self.slot_of], weights[-1] + self.label_shift)
+
+    def lane_bytes(self, parameters: int, count: int) -> int:
+        return super().lane_bytes(self.held + 2, count)
 
     def padded(self, count: int) -> int:
         return -(-count // _width(count)) * _width(count)
@@ -60,41 +79,53 @@ class SparseModel(LinearStochastic):
         sparse_kernels.norms(glade.read_only(lanes), absolute, squared)
         return (self.penalty.l1 * absolute + self.penalty.l2 / 2 * squared)[:count]
 
-    def update(self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves) -> None:
+    def mover(self, lanes: np.ndarray, moves: Moves, longest_batch: int) -> Callable[..., None]:
+        width = _width(lanes.shape[1])
+        train = sparse_kernels.trainer(self.loss, width, lanes.shape[1], self.penalty.l1 > 0)
+        l1, l2 = np.array([self.penalty.l1, self.penalty.l2], np.float32) * np.float32(moves.penalty_scale)
+        firsts = [
+            first for first in range(0, len(moves.steps), width) if moves.steps[first : first + width].any()
+        ]
+        vectors = {first: _batches(moves, first, width, longest_batch) for first in firsts}
+
+        def move(*rows: Any) -> None:
+            for first, batches in vectors.items():
+                train(*rows, lanes, first, glade.read_only(self.paces), l1, l2, *batches, moves.lock)
+
+        return move
+
+    def shuffled(
+        self, chunk: glade.Chunk, least_rows: int = 1
+    ) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
         random = np.random.default_rng(chunk.seed)
         if not (self.features.in_place or chunk.table.shuffled):
             # Packed rows come a piece at a time, so each piece must draw on the whole chunk.
             chunk = replace(chunk, ranges=random.permutation(short_runs(chunk.ranges, _MIXED_RUN_ROWS)))
         labels, row_weights = self.labels(chunk)
-        width = _width(lanes.shape[1])
-        train = sparse_kernels.trainer(self.loss, width, lanes.shape[1], self.penalty.l1 > 0)
-        l1, l2 = np.array([self.penalty.l1, self.penalty.l2], np.float32) * np.float32(moves.penalty_scale)
-        constants = glade.read_only(self.paces), l1, l2
+        slots, values = np.empty(0, np.uint32), np.empty(0, np.float32)  # reused, since fresh pages are slow
+        tile_rows = -(-_TILE_ROWS // least_rows) * least_rows
         for matrix, ranges, offset in self.features.rows(chunk):
             rows = replace(chunk, ranges=ranges).positions
-            order = random.permutation(len(rows))
-            shuffled = rows[order], labels[offset:][order], row_weights[offset:][order]
-            for first in range(0, len(moves.steps), width):
-                if (batches := _batches(moves, first, width, len(rows))) is not None:
-                    train(matrix, *shuffled, lanes, first, *constants, *batches, moves.lock)
+            order, lengths = random.permutation(len(rows)), matrix[0][rows + 1] - matrix[0][rows]
+            for picks in np.split(order, range(tile_rows, len(rows), tile_rows)):
+                starts = np.zeros(len(picks) + 1, np.int64)
+                np.cumsum(lengths[picks], out=starts[1:])
+                if len(slots) < (needed := int(starts[-1]) + int(sparse_kernels.LOOK_AHEAD)):
+                    slots, values = np.empty(2 * needed, np.uint32), np.empty(2 * needed, np.float32)
+                tile = starts, slots, values
+                sparse_kernels.gather(matrix, rows[picks], glade.read_only(self.slot_of), tile)
+                yield tile, labels[offset:][picks], row_weights[offset:][picks]
 
-    def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
-        labels, row_weights = self.labels(chunk)
-        width = min(lanes.shape[1], 4)
-        score = sparse_kernels.scorer(self.loss, width)
-        losses = np.zeros(lanes.shape[1])
-        for matrix, ranges, offset in self.features.rows(chunk):
-            for first in np.unique(np.flatnonzero(active) // width * width):
-                known = labels[offset:], row_weights[offset:]
-                score(matrix, ranges, *known, glade.read_only(lanes), first, losses)
+    def losses(self, lanes: np.ndarray, active: np.ndarray, *rows: Any) -> np.ndarray:
+        width, losses = min(lanes.shape[1], 4), np.zeros(lanes.shape[1])
+        for first in {lane // width * width for lane in np.flatnonzero(active).tolist()}:
+            sparse_kernels.scorer(self.loss, width)(*rows, glade.read_only(lanes), first, losses)
         return losses[: len(active)]
 
 
-def _batches(moves: Moves, first: int, width: int, rows: int) -> tuple[np.ndarray, ...] | None:
-    """The kernel's `batch_sizes`, `steps` and scratch for one vector of lanes. None if all were dropped."""
+def _batches(moves: Moves, first: int, width: int, rows: int) -> tuple[np.ndarray, ...]:
+    """The kernel's `batch_sizes`, `steps` and scratch for one vector of lanes."""
     steps, sizes = moves.steps[first : first + width], moves.batch_sizes[first : first + width]
-    if not steps.any():
-        return None
     distinct = np.unique(sizes[steps > 0])
     by_size = np.zeros((len(distinct), width), np.float32)
     by_size[:, : len(steps)] = steps * (sizes == distinct[:, None])

@@ -1,6 +1,6 @@
 """SGD on sparse rows, for many candidates at the price of one cache miss a non-zero.
 
-`lanes[j]` holds feature j's weight in every candidate, and its last row the intercepts. The penalty is
+`lanes[slot]` holds one feature's weight in every candidate, and the last row the intercepts. The penalty is
 lazy: a feature pays an equal share of its own at each row that holds it, so a pass applies it once and a
 row costs its non-zeros. That needs no clock, so it is as valid for a shared model as for a private one.
 """
@@ -15,8 +15,9 @@ from glas import simd
 from glas.models.linear.losses import Loss
 from glas.models.spin_lock import acquire, release
 
-_PACES = np.uint64(2)
+LOOK_AHEAD = np.uint64(48)  # non-zeros; a tile's slots end in this many spare ones, of any value
 _ROWS_AHEAD = 4
+_PACES = np.uint64(2)
 
 
 @glade.jit(inline=True, _nrt=False)
@@ -24,21 +25,23 @@ def _entries(offsets: Any, row: int) -> range:
     return range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
 
 
-@glade.jit(inline=True, _nrt=False)
-def _distance(offsets: Any, row: int, entry: int, entries: int) -> Any:
-    """What to add to a row's entries to walk from `entry` instead, without passing the arrays' end."""
-    return np.uint64(min(entry - offsets[row], entries - offsets[row + 1]))
-
-
-@glade.jit(inline=True, _nrt=False)
-def _fetch_row(offsets: Any, indices: Any, values: Any, rows: Any, i: int) -> None:
-    """Rows come in random order, which the processor cannot foresee."""
-    if i + 2 * _ROWS_AHEAD < len(rows):
-        simd.prefetch(offsets, rows[i + 2 * _ROWS_AHEAD])
-        row = rows[i + _ROWS_AHEAD]
-        for entry in range(offsets[row], offsets[row + 1] + 15, 16):
+@glade.jit
+def gather(matrix: Any, rows: Any, slot_of: Any, tile: Any) -> None:
+    """Fills the tile, whose offsets are given, with these rows: in float32, and with slots for features."""
+    offsets, indices, values = matrix
+    starts, slots, numbers = tile
+    for i in range(len(rows)):
+        coming = rows[
+            min(i + _ROWS_AHEAD, len(rows) - 1)
+        ]  # a random order, which the processor cannot foresee
+        for entry in range(offsets[coming], offsets[coming + 1] + 15, 16):
             simd.prefetch(indices, entry)
             simd.prefetch(values, entry)
+        source, place = np.uint64(offsets[rows[i]]), np.uint64(starts[i])
+        for k in range(np.uint64(starts[i + 1] - starts[i])):
+            slots[place + k], numbers[place + k] = indices[source + k], values[source + k]
+    for entry in range(starts[-1]):
+        slots[entry] = slot_of[slots[entry]]
 
 
 @functools.cache
@@ -48,13 +51,12 @@ def trainer(loss: Loss, width: int, lane_count: int, has_l1: bool) -> Any:
 
     @glade.jit(fastmath=True, _nrt=False)
     def train_sparse(
-        matrix: Any,
-        rows: Any,
+        tile: Any,
         labels: Any,
         row_weights: Any,
         lanes: Any,
         first: int,
-        paces: Any,  # for each feature, what a step is multiplied by: for the loss, and then for the penalty
+        paces: Any,  # for each slot, what a step is multiplied by: for the loss, and then for the penalty
         l1: Any,
         l2: Any,
         batch_sizes: Any,  # the distinct ones
@@ -63,39 +65,34 @@ def trainer(loss: Loss, width: int, lane_count: int, has_l1: bool) -> Any:
         waiting: Any,  # scratch: zero for each batch size
         lock: Any,
     ) -> None:
-        offsets, indices, values = matrix
+        offsets, slots, values = tile
         stride, base = np.uint64(lane_count), np.uint64(first if lane_count > width else 0)
         intercept, ring = len(lanes) - 1, len(slopes) - 1
-        for i in range(len(rows)):
-            _fetch_row(offsets, indices, values, rows, i)
-            # The next row's weights are fetched during this one's dot, and its paces during the update.
-            following = offsets[rows[min(i + 1, len(rows) - 1)]]
-            ahead = _distance(offsets, rows[i], following, len(indices))
+        for i in range(len(labels)):
             acquire(lock)
             score = simd.load(lanes, (intercept, first), width)
-            for entry in _entries(offsets, rows[i]):
-                simd.prefetch(lanes, np.uint64(indices[entry + ahead]) * stride + base)
-                weights = simd.load(lanes, np.uint64(indices[entry]) * stride + base, width)
-                score = simd.fma(weights, np.float32(values[entry]), score)
+            # Coming weights are fetched during the dot and coming paces during the update, to spread the load.
+            for entry in _entries(offsets, i):
+                simd.prefetch(lanes, slots[entry + LOOK_AHEAD] * stride + base)
+                score = simd.fma(simd.load(lanes, slots[entry] * stride + base, width), values[entry], score)
             slope = terms(score, simd.splat(labels[i], width), np.float32(0))[1]
             simd.store(slopes, (i & ring, 0), slope * row_weights[i])
 
             for size in range(len(batch_sizes)):
                 waiting[size] += 1
-                if waiting[size] < batch_sizes[size] and i + 1 < len(rows):
+                if waiting[size] < batch_sizes[size] and i + 1 < len(labels):
                     continue
                 step = simd.load(steps, (size, 0), width)
                 decay, reach = step * -l2, step * l1
                 for done in range(i + 1 - waiting[size], i + 1):
-                    ahead = _distance(offsets, rows[done], following, len(indices))
                     move = simd.load(slopes, (done & ring, 0), width) * -step
-                    for entry in _entries(offsets, rows[done]):
-                        simd.prefetch(paces, np.uint64(indices[entry + ahead]) * _PACES)
-                        j = np.uint64(indices[entry])
+                    for entry in _entries(offsets, done):
+                        simd.prefetch(paces, slots[entry + LOOK_AHEAD] * _PACES)
+                        j = np.uint64(slots[entry])
                         rate, share = paces[j * _PACES], paces[j * _PACES + np.uint64(1)]
                         weights = simd.load(lanes, j * stride + base, width)
                         weights = weights * simd.maximum(simd.fma(decay, share, 1), 0)
-                        weights = simd.fma(move, np.float32(values[entry] * rate), weights)
+                        weights = simd.fma(move, values[entry] * rate, weights)
                         if has_l1:
                             weights -= simd.minimum(simd.maximum(weights, reach * -share), reach * share)
                         simd.store(lanes, j * stride + base, weights)
@@ -112,24 +109,18 @@ def scorer(loss: Loss, width: int) -> Any:
     """The kernel that adds to `losses` those of the `width` frozen candidates from lane `first` on."""
     terms = loss.terms
 
-    @glade.jit(fastmath=True)
-    def score_sparse(
-        matrix: Any, ranges: Any, labels: Any, row_weights: Any, lanes: Any, first: int, losses: Any
-    ) -> None:
-        offsets, indices, values = matrix
-        stride, base, last = np.uint64(lanes.shape[1]), np.uint64(first), np.uint64(len(indices) - 1)
+    @glade.jit(fastmath=True, _nrt=False)
+    def score_sparse(tile: Any, labels: Any, row_weights: Any, lanes: Any, first: int, losses: Any) -> None:
+        offsets, slots, values = tile
+        stride, base = np.uint64(lanes.shape[1]), np.uint64(first)
         total = simd.load(losses, first, width)
-        i = 0
-        for block in range(len(ranges)):
-            for row in range(ranges[block, 0], ranges[block, 1]):
-                score = simd.load(lanes, (len(lanes) - 1, first), width)
-                for entry in _entries(offsets, row):
-                    simd.prefetch(lanes, np.uint64(indices[min(entry + np.uint64(64), last)]) * stride + base)
-                    weights = simd.load(lanes, np.uint64(indices[entry]) * stride + base, width)
-                    score = simd.fma(weights, np.float32(values[entry]), score)
-                value = terms(score, simd.splat(labels[i], width), np.float32(0))[0]
-                total += simd.convert(value * row_weights[i], np.float64)
-                i += 1
+        for i in range(len(labels)):
+            score = simd.load(lanes, (len(lanes) - 1, first), width)
+            for entry in _entries(offsets, i):
+                simd.prefetch(lanes, slots[entry + LOOK_AHEAD] * stride + base)
+                score = simd.fma(simd.load(lanes, slots[entry] * stride + base, width), values[entry], score)
+            value = terms(score, simd.splat(labels[i], width), np.float32(0))[0]
+            total += simd.convert(value * row_weights[i], np.float64)
         simd.store(losses, first, total)
 
     return score_sparse
