@@ -130,3 +130,17 @@ def test_folds_are_even_and_follow_the_source_through_a_shuffle(tmp_path):
 def test_too_few_rows_for_the_folds_are_refused(labels, message):
     with pytest.raises(glade.InputError, match=message):
         glade.run(glas.Logistic(folds=5), {"x": np.arange(len(labels)), "label": labels})
+
+
+def test_a_resumed_run_keeps_the_choice_that_it_had_made(tmp_path):
+    x, y = problem()
+    table, gla = glade.import_table({"x": x, "label": y}, tmp_path / "table"), glas.Logistic(l2=PENALTIES)
+    whole = glade.run(gla, table, workers=1)
+    with glade.Engine(workers=1) as engine:
+        for partial in engine.stream(gla, table, checkpoint=tmp_path / "saved"):
+            if partial.value.validation:
+                break
+        resumed = engine.run(gla, table, checkpoint=tmp_path / "saved", resume=True)
+    assert resumed.value.validation == whole.value.validation
+    assert resumed.value.objective == pytest.approx(whole.value.objective, rel=1e-6)
+    assert resumed.rows_read < whole.rows_read / 2

@@ -32,6 +32,7 @@ MOST_PENALTIES = 256
 LEAST_BYTES_PER_WEIGHT = 80
 # Below this many values a pass is too short for float32 to save any time.
 FLOAT32_FROM = 1 << 20
+CLOSE_FIT_ROWS = 20  # for each feature; with fewer, classes are all but separable
 
 
 @dataclass
@@ -121,8 +122,9 @@ class LinearTrainer(Trainer):
         )
         width = sum(getattr(table[name], "width", 1) for name in names)
         _refuse_too_wide(width * (len(target.totals) if target.is_multiclass else 1), run.memory)
-        # A close fit's residuals are far smaller than its features, so least squares keeps every digit.
-        dtype = np.float64 if self.loss is SQUARED or table.rows * width < FLOAT32_FROM else np.float32
+        # A close fit's losses are far smaller than its scores, so where one is likely every digit is kept.
+        may_fit_closely = self.loss is SQUARED or table.rows < CLOSE_FIT_ROWS * width
+        dtype = np.float64 if may_fit_closely or table.rows * width < FLOAT32_FROM else np.float32
         features = Features.fit(
             table, names, hash_buckets=self.hash_buckets, dtype=dtype, centre=self.fit_intercept
         )
