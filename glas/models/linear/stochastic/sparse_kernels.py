@@ -71,7 +71,7 @@ def trainer(loss: Loss, width: int, lane_count: int, has_l1: bool) -> Any:
         for i in range(len(labels)):
             acquire(lock)
             score = simd.load(lanes, (intercept, first), width)
-            # Coming weights are fetched during the dot and coming paces during the update, to spread the load.
+            # Weights are fetched ahead during the dot, and paces during the update, to spread the load.
             for entry in _entries(offsets, i):
                 simd.prefetch(lanes, slots[entry + LOOK_AHEAD] * stride + base)
                 score = simd.fma(simd.load(lanes, slots[entry] * stride + base, width), values[entry], score)
