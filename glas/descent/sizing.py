@@ -19,7 +19,7 @@ def spare_memory(objective: Objective, workers: int, memory: int) -> float:
     needed = 8 * objective.size * (WORKING_VECTORS + 2 * workers)
     if needed > memory:
         raise glade.InputError(
-            f"training {objective.size:,} weights on {workers} workers needs about {needed / 1e9:,.1f} GB, and "
+            f"training {objective.size:,} weights on {workers} workers needs {needed / 1e9:,.1f} GB, and "
             f"{memory / 1e9:,.1f} GB of memory is free; use fewer features or workers"
         )
     return 0.6 * (memory - needed)
