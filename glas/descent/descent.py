@@ -27,6 +27,7 @@ Passes = Generator["glade.Pass", Any, T]
 
 SMOOTH_TOLERANCE, CORNER_TOLERANCE = 1e-6, 1e-4
 MOST_FAILURES = 12
+MOST_UNSEEN_GAINS = 50
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Descent:
         )
         self.sampling = sampling if options.approximate and sampling and sampling.pays else Exact()
 
-        self.iteration = self.failures = 0
+        self.iteration = self.failures = self.unseen_gains = 0
         self.searching = True  # whether the first step drawn was a poor guess last time
         self.best: Fit | None = None
         self.gap: float | None = None  # relative, at the latest point
@@ -122,7 +123,10 @@ class Descent:
         if 0 not in race.drops and not self.searching and (best >= line.graded or self.objective.penalty.l1):
             best = 0
         if current.exact and not (gain > 0 and shares[best]):
-            winner, self.failures = current, self.failures + 1
+            winner = self._downhill_by_slopes(race, current)
+            self.failures = self.failures + 1 if winner is current else 0
+            if winner is not current:
+                best, race.values[0] = 0, np.nextafter(baseline, -np.inf)
         elif best < line.graded:
             winner, self.failures = race.point(best), 0
         else:
@@ -194,6 +198,22 @@ class Descent:
 
     def _goal(self, point: Point) -> float:
         return max(self.convergence.tolerance, self.run.error or 0) * self.convergence.size(point)
+
+    def _downhill_by_slopes(self, race: Race, current: Point) -> Point:
+        """The first candidate, if rounding hid its gain but the slopes at both ends show one."""
+        objective, hidden = self.objective, 4 * self.objective.precision * abs(current.value)
+        if (
+            race.drops
+            or objective.penalty.l1
+            or not objective.convex
+            or self.unseen_gains >= MOST_UNSEEN_GAINS
+        ):
+            return current
+        if not race.values[0] - current.value <= hidden:
+            return current
+        point = race.point(0)
+        self.unseen_gains += 1
+        return point if (current.gradient + point.gradient) @ race.line.direction < 0 else current
 
     def _take_last_step(self, point: Point, proposal: Proposal, goal: float) -> bool:
         """Once full Newton steps work, one more leaves little but the sample's noise."""

@@ -188,3 +188,9 @@ def test_steepest_descent_does_not_mistake_a_valley_for_the_optimum():
     best = np.linalg.lstsq(np.column_stack([x, np.ones(2000)]), y)[1][0] / 2
     model, distance = gap(LinearProblem(x, y, "squared", l2=0), best, method="bgd", max_iterations=60)
     assert model.converged == (distance <= 1e-6)
+
+
+def test_gains_hidden_by_float32_rounding_do_not_stop_the_proof():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((3000, 2000), np.float32)
+    assert gap(LinearProblem(x, rng.choice([-1.0, 1.0], 3000)), 1)[0].converged
