@@ -37,6 +37,7 @@ from .execution.engine import stream as stream
 from .execution.estimate import Estimate as Estimate
 from .execution.estimate import Interrupted as Interrupted
 from .execution.estimate import Result as Result
+from .execution.jackknife import enough_evidence as enough_evidence
 from .execution.run import Run as Run
 from .execution.sample import Sample as Sample
 from .machine import free_memory as free_memory
@@ -56,4 +57,3 @@ from .storage.stored import open_table as open_table
 from .storage.stored import verify_table as verify_table
 from .storage.table import Table as Table
 from .storage.writer import write_table as write_table
-from .execution.jackknife import enough_evidence as enough_evidence

@@ -13,8 +13,7 @@ import data_gen
 import glade
 import glas
 from bench import Bench, Contender, Skip, case
-
-# from bench.cases.kernels import candidate_pass
+from bench.cases.kernels import candidate_pass
 from bench.cases.online import Costly
 from bench.cluster import LoopbackCluster
 from bench.commands import glade_command, write_config, write_flat_file
@@ -107,12 +106,12 @@ def widest_model(bench: Bench) -> None:
     """Default logistic regression with 50 million generated sparse features."""
     rows, width = bench.size(full=(1_000_000, 50_000_000), quick=(5000, 100_000))
     table = data_gen.Sparse(rows=rows, width=width).write(bench.folder / "table.glade")
-    free, least_free = psutil.virtual_memory().available, []
-    for result in glade.stream(glas.Logistic(), table):
-        least_free.append(psutil.virtual_memory().available)
+    free = least_free = psutil.virtual_memory().available
+    for latest in glade.stream(glas.Logistic(), table):
+        result, least_free = latest, min(least_free, psutil.virtual_memory().available)
     bench.record(f"{rows:,} x {width:,}: time", result.seconds, "s")
     bench.record("converged", result.value.converged, at_least=1)
-    bench.record("most memory in use between iterations", (free - min(least_free)) / 1e9, "GB")
+    bench.record("most memory in use between iterations", (free - least_free) / 1e9, "GB")
 
 
 @case

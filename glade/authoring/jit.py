@@ -24,13 +24,14 @@ from numba.core.runtime import rtsys
 
 from glade.atomic import atomic_write
 from glade.authoring.fingerprint import fingerprint
-from glade.cache import cache_folder
+from glade.cache import cache_folder, trim_cache
 
 log = logging.getLogger("glade")
 
 # All of LLVM's fast-math flags but those that delete tests for NaN and infinity.
 _SAFE_FAST_MATH = frozenset({"nsz", "arcp", "contract", "afn", "reassoc"})
 _VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+_trim_once = functools.cache(trim_cache)
 _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
 
 
@@ -129,6 +130,8 @@ class _StoredKernel:
             return
         with contextlib.suppress(OSError), atomic_write(self.path) as file:
             file.write(serialize.dumps(result._reduce()))
+        with contextlib.suppress(OSError):
+            _trim_once()
 
 
 def _define_runtime_symbols(context: Any) -> None:

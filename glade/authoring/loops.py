@@ -51,8 +51,8 @@ def reader_for(chunk: Chunk, name: str, as_stored: bool) -> Reader:
             arrays += (words,)
             row = "word_at({1}[{0}[i], 0], {1}[{0}[i], 1], {1}[{0}[i], 2])"
     elif column.type in ("date", "timestamp"):
-        gap = f"{{1}}[i] == {np.iinfo(np.int64).min}"
-        arrays = (arrays[0].view(np.int64) if as_stored else arrays[0], arrays[0].view(np.int64))
+        gap = f"{{0}}[i] == {np.iinfo(np.int64).min}" if as_stored else "np.isnat({0}[i])"
+        arrays = (arrays[0].view(np.int64),) if as_stored else arrays
     elif column.type == "float":
         row, gap = "np.float64({0}[i])", "{0}[i] != {0}[i]"
     else:

@@ -158,7 +158,8 @@ def _mapped(state: State, change: Callable[[np.ndarray], np.ndarray]) -> State:
         else (member if name in state._layout.shared else change(member))
         for name, member in state._members.items()
     }
-    return State(state._layout, change(state._records), members)
+    records = state._records  # as plain bytes, which NumPy copies several times faster than field by field
+    return State(state._layout, change(records.view(f"V{records.itemsize}")).view(records.dtype), members)
 
 
 def _states_within(*states: State) -> Iterator[tuple[State, ...]]:
@@ -215,7 +216,7 @@ def new_stack(layout: Layout, count: int) -> State:
 
 
 def copied(state: State) -> State:
-    duplicate = _mapped(state, copy.deepcopy)
+    duplicate = _mapped(state, lambda array: copy.deepcopy(array) if array.dtype.hasobject else array.copy())
     for (inner,) in _states_within(duplicate):
         inner._members.update({name: inner._members[name].copy() for name in inner._layout.shared})
     return duplicate

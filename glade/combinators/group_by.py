@@ -71,6 +71,8 @@ class GroupBy(GLA):
             grouped = _Grouped(self.keys, self.gla.sized_for(numbering.count), numbering, run.table)
             estimate = grouped.estimate((yield Pass(grouped, rows=rows, parts=8)))
             run.report(replace(estimate, notes=(MAY_BE_MISSING,)))
+            if run.time_limit is None:  # just for show, where more would slow the scan
+                return
             rows *= _PREVIEW_GROWTH
 
     def notes(self) -> list[str]:

@@ -16,15 +16,10 @@ def grouped_table(keys: list[ScalarColumn], values: dict[str, Any]) -> pa.Table:
     columns = {key.name + "_key" * (key.name in ("value", "low", "high")): key.to_arrow() for key in keys}
     order = [(name, "ascending") for name in columns]
     table = pa.table(columns | {name: _column(value, groups) for name, value in values.items()})
-    only = keys[0].values
-    if (
-        len(keys) == 1
-        and keys[0].type != "text"
-        and keys[0].missing() is None
-        and (only[1:] > only[:-1]).all()
-    ):
-        return table
-    return table.sort_by(order)
+    if len(keys) > 1 or keys[0].type == "text" or keys[0].missing() is not None:
+        return table.sort_by(order)
+    only = keys[0].values  # which NumPy sorts several times faster
+    return table if (only[1:] > only[:-1]).all() else table.take(np.argsort(only))
 
 
 def _column(value: Any, groups: int) -> pa.Array:

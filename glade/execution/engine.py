@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 MOST_WORKERS = 1024
 # A table this small is scanned sooner than a process starts.
 _SMALL_TABLE_BYTES = 32 << 20
+_STANDARD_PACKAGES = ("glade", "glas")
 
 
 class Engine:
@@ -131,7 +132,7 @@ class Engine:
         """Yields None whenever there may be a new report, and at last the answer."""
         algorithm, reply = gla.iterate(run), None
         _require(isinstance(algorithm, Generator), f"{gla.title}'s iterate must yield its passes")
-        sessions: dict[int, Session] = {}
+        session_for = functools.cache(functools.partial(self._session, gla))
         while True:
             try:
                 request = algorithm.send(reply)
@@ -143,28 +144,28 @@ class Engine:
             limit_loaded_libraries()
             if time.time() > run.deadline:
                 raise OutOfTime
-            reply = answer_to(request, (yield from self._scan_each_table(as_passes(request), run, sessions)))
+            reply = answer_to(
+                request, (yield from self._scan_each_table(as_passes(request), run, session_for))
+            )
 
     def _scan_each_table(
-        self, passes: list[Pass], run: Run, sessions: dict[int, Session]
+        self, passes: list[Pass], run: Run, session_for: Callable[[Table], Session]
     ) -> Generator[None, None, list[Sample]]:
         tables = [run.table if one.table is None else one.table for one in passes]
         samples: dict[int, Sample] = {}
-        for key, table in {id(table): table for table in tables}.items():
+        for table in dict.fromkeys(tables):
             numbers = [number for number, other in enumerate(tables) if other is table]
-            if key not in sessions:
-                sessions[key] = self._session(table, [passes[number].gla for number in numbers])
             found = yield from scan(
-                [passes[number] for number in numbers], sessions[key], run, self._chunk_rows
+                [passes[number] for number in numbers], session_for(table), run, self._chunk_rows
             )
             samples.update(zip(numbers, found, strict=True))
         return [samples[number] for number in range(len(passes))]
 
-    def _session(self, table: Table, glas: list[GLA]) -> Session:
+    def _session(self, gla: GLA, table: Table) -> Session:
         if self._cluster and (session := self._cluster.session(table)):
             return session
         # Users' own code gets processes even on a small table, so that a crash spares the caller.
-        if table.path is None or (table.nbytes < _SMALL_TABLE_BYTES and all(map(_is_standard, glas))):
+        if table.path is None or (table.nbytes < _SMALL_TABLE_BYTES and _is_standard(gla)):
             self._threads = self._threads or ThreadPoolExecutor(max(1, self.workers - 1), "glade")
             return ThreadSession(table, self.workers, self._threads)
         from glade.execution.pool import ProcessPool
@@ -177,9 +178,8 @@ class Engine:
 def _is_standard(value: Any) -> bool:
     if isinstance(value, list | dict):
         return all(map(_is_standard, value.values() if isinstance(value, dict) else value))
-    if not isinstance(value, GLA):
-        return True
-    return type(value).__module__.partition(".")[0] in ("glade", "glas") and _is_standard(vars(value))
+    ours = str(getattr(value, "__module__", "")).partition(".")[0] in _STANDARD_PACKAGES
+    return ours and _is_standard(vars(value)) if isinstance(value, GLA) else ours or not callable(value)
 
 
 def _require(condition: bool, message: str) -> None:

@@ -1,5 +1,6 @@
 """Online aggregation: one pass that reports estimates, and ends once they are good enough."""
 
+import functools
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -47,14 +48,20 @@ def aggregate(gla: GLA, run: "Run") -> Passes:
                 return True
         return gla.steer(sample)
 
-    state_bytes = gla.layout().nbytes
-    parts = _PARTS if _PARTS * state_bytes <= _BYTES_FOR_PARTS else _FEWEST_PARTS
-    if parts * state_bytes > _BYTES_FOR_PARTS and 6 * parts * state_bytes > run.memory:
-        parts = 1  # an answer without bounds is better than none
-    # A look costs about as much as a row for each few bytes of state, so large states look later.
-    first_look = max(_FIRST_LOOK, state_bytes // 8)
-    watching = (
-        [] if watch.satisfied else [Pass(watch, first_look=first_look, growth=_GROWTH, table=run.table)]
-    )
-    *_, sample = yield [*watching, Pass(gla, first_look=first_look, growth=_GROWTH, parts=parts, steer=look)]
+    parts, first_look = _parts_and_first_look(gla.layout().nbytes, run)
+    looks = functools.partial(Pass, first_look=first_look, growth=_GROWTH)
+    watching = [] if watch.satisfied else [looks(watch, table=run.table)]
+    *_, sample = yield [*watching, looks(gla, parts=parts, steer=look)]
     return estimated(sample)
+
+
+def _parts_and_first_look(state_bytes: int, run: "Run") -> tuple[int, int]:
+    """A look costs about as much as a row for each few bytes of state, so large states look later."""
+    first_look = max(_FIRST_LOOK, state_bytes // 8)
+    if _PARTS * state_bytes <= _BYTES_FOR_PARTS:
+        return _PARTS, first_look
+    if run.error is None and run.time_limit is None:  # bounds just for show are not worth so much memory
+        return 1, 4 * state_bytes
+    if run.time_limit is not None:  # until the first look there is no answer to return
+        first_look = min(first_look, max(_FIRST_LOOK, run.table.rows // 32))
+    return (_FEWEST_PARTS if 6 * _FEWEST_PARTS * state_bytes <= run.memory else 1), first_look

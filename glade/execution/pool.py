@@ -23,7 +23,9 @@ from glade.execution.worker import serve
 
 log = logging.getLogger("glade")
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Otherwise glibc returns each chunk's temporaries to the system, and faults them in again for the next.
+_ENVIRONMENT |= {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(24 << 20)}
 _starting = threading.Lock()
 
 
@@ -111,10 +113,10 @@ def _as_workers_should_start() -> Iterator[None]:
     """Deaf to Ctrl-C, with one BLAS thread, and without running the user's script again."""
     with _starting:
         resource_tracker.ensure_running()  # which would otherwise undo the signal mask
-        main, environment = sys.modules["__main__"], {name: os.environ.get(name) for name in _ONE_THREAD}
+        main, environment = sys.modules["__main__"], {name: os.environ.get(name) for name in _ENVIRONMENT}
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         sys.modules["__main__"] = types.ModuleType("__main__")
-        os.environ.update(_ONE_THREAD)
+        os.environ.update(_ENVIRONMENT)
         try:
             yield
         finally:

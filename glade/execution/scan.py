@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Large enough to hide a Python call; in a shared scan, small enough to stay in the processor's cache.
 _CHUNK_BYTES, _SHARED_CHUNK_BYTES = 16 << 20, 4 << 20
-_MOST_CHUNK_ROWS = 1 << 19
+_MOST_CHUNK_ROWS = 1 << 20
 _UNCHECKED_STATE_BYTES = 64 << 20
 
 

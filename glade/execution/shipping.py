@@ -17,14 +17,14 @@ import cloudpickle
 
 from glade.errors import InputError
 
+_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _lock = threading.RLock()  # cloudpickle keeps one list for the whole process
 
 
 @functools.cache
 def _is_installed(name: str, file: str) -> bool:
-    libraries = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     ours = name.partition(".")[0] in ("glade", "glas")
-    return ours or file.startswith(libraries) or "-packages/" in file or not file.endswith(".py")
+    return ours or file.startswith(_LIBRARIES) or "-packages/" in file or not file.endswith(".py")
 
 
 def own_modules() -> list[types.ModuleType]:

@@ -18,7 +18,8 @@ _VALUES_PER_TASK = 1 << 23
 _WHOLE_VALUES_PER_TASK = 1 << 19  # they are copied to floats first
 _PLAIN_BYTES = 1 << 21
 _ROWS_PER_STEP = 8
-_NARROWEST = 128
+_NARROWEST = 1040  # the rows of a step are then long runs of memory, which the processor reads ahead
+_COLUMNS_PER_TASK = 25
 
 
 @dataclass
@@ -52,7 +53,8 @@ def measure_matrix(values: np.ndarray) -> Moments:
     if values.size < _COMPILED_FROM:
         return _measure_plainly(values)
     if not values.flags.c_contiguous:
-        features = map_all(lambda feature: _measure_rows(np.ascontiguousarray(feature)[:, None]), values.T)
+        tasks = even_slices(values.shape[1], -(-values.shape[1] // _COLUMNS_PER_TASK))
+        features = map_all(lambda columns: _measure_columns(values[:, columns]), tasks)
         joined = [np.concatenate(arrays) for arrays in zip(*(part.arrays for part in features), strict=True)]
         return Moments(len(values), *joined)
     tasks = even_slices(len(values), min(values.size // _VALUES_PER_TASK + 1, len(values) // 1024 + 1))
@@ -106,6 +108,24 @@ def _measure_rows(values: np.ndarray) -> Moments:
         return _measure_with_gaps(values)
     lanes = _from_sums(whole, origin, np.full_like(origin, len(wide)), first, second, *extremes, nonzeros)
     body = _pool(Moments(whole, *(array.reshape(abreast, width) for array in lanes.arrays)))
+    return merge_moments([body, _measure_plainly(values[whole:])])
+
+
+def _measure_columns(values: np.ndarray) -> Moments:
+    """Fortran order: each feature is cut into lanes, and the lanes of all are pooled together."""
+    whole = len(values) - len(values) % (_NARROWEST * _ROWS_PER_STEP)
+    if not whole:
+        return _measure_plainly(values)
+    origin = np.repeat(_origin(values)[:, None], _NARROWEST, axis=1)
+    extremes = np.repeat(values[:_NARROWEST].T[:, None], 2, axis=1)
+    first, second, nonzeros = np.zeros_like(origin), np.zeros_like(origin), np.zeros(origin.shape, np.int32)
+    for feature, *sums in zip(values.T, origin, first, second, extremes, nonzeros, strict=True):
+        _sum_about(read_only(feature[:whole].reshape(-1, _NARROWEST)), *sums)
+    if not np.isfinite(first).all():
+        return _measure_with_gaps(values)
+    count = np.full_like(origin, whole // _NARROWEST)
+    lanes = _from_sums(whole, origin, count, first, second, extremes[:, 0], extremes[:, 1], nonzeros)
+    body = _pool(Moments(whole, *(array.T for array in lanes.arrays)))
     return merge_moments([body, _measure_plainly(values[whole:])])
 
 
