@@ -1,7 +1,10 @@
 """Timing contenders against each other: in turn, repeatedly, and scored while the clock is stopped."""
 
+import bisect
+import copy
 import gc
 import importlib.metadata
+import math
 import statistics
 import sys
 import time
@@ -87,34 +90,43 @@ class Contest:
         except importlib.metadata.PackageNotFoundError:
             entry.status, entry.detail = "missing", f"{contender.needs} is not installed"
             return None
-        peer_seconds = [
-            other.first_seconds or 0 for other in earlier if other.status == "ok" and not other.ours
-        ]
-        for step, effort in enumerate(contender.efforts or [None]):
-            run = partial(contender.run, effort) if contender.efforts else contender.run
-            entry.seconds.clear()
-            entry.detail = f"effort {effort}" if contender.efforts else ""
-            modules = len(sys.modules)
-            with PeakMemory() as memory:
-                self._call(entry, contender, run)
+        if not contender.efforts:
+            self._first_call(entry, contender, contender.run)
+            return contender.run if entry.status == "ok" else None
+        rivals = [other.seconds[0] for other in earlier if other.status == "ok" and not other.ours]
+        bar = math.inf if entry.ours else min(rivals, default=math.inf)
+        efforts, too_little, step = contender.efforts, -1, 0
+        enough: tuple[int, Entry] | None = None
+        while step < (enough[0] if enough else len(efforts)) and step > too_little:
+            entry.detail = f"effort {efforts[step]}"
+            self._first_call(entry, contender, partial(contender.run, efforts[step]))
             if entry.status == "failed":
-                return None
-            entry.first_seconds, entry.peak_bytes = entry.seconds[0], memory.growth
-            if entry.status == "ok":
-                spent_on_imports = len(sys.modules) > modules + 20
-                if (
-                    spent_on_imports
-                    and entry.seconds[0] >= SLOW_SECONDS
-                    and not (entry.ours or contender.once)
-                ):
-                    entry.seconds.clear()
-                    self._call(entry, contender, run)
-                return run
-            # The first step also pays for imports, so it says too little about the peer's speed.
-            if step and not entry.ours and peer_seconds and entry.seconds[0] > min(peer_seconds):
-                entry.detail += ", and already slower than another peer"
                 break
-        return None
+            if entry.status == "ok":
+                enough = step, copy.deepcopy(entry)
+            elif entry.seconds[0] > bar:
+                entry.detail += ", and already slower than another peer"
+                return None
+            else:
+                too_little = step
+            step = (
+                (too_little + enough[0]) // 2 if enough else _next_step(efforts, step, bar / entry.seconds[0])
+            )
+        if enough is None:
+            return None
+        vars(entry).update(vars(enough[1]))
+        return partial(contender.run, efforts[enough[0]])
+
+    def _first_call(self, entry: Entry, contender: Contender, run: Callable[[], Any]) -> None:
+        entry.seconds.clear()
+        modules = len(sys.modules)
+        with PeakMemory() as memory:
+            self._call(entry, contender, run)
+        if entry.status != "failed":
+            entry.first_seconds, entry.peak_bytes = entry.seconds[0], memory.growth
+            if len(sys.modules) > modules + 20 and not (entry.ours or contender.once):
+                entry.seconds.clear()  # that time was partly spent on imports
+                self._call(entry, contender, run)
 
     def _call(self, entry: Entry, contender: Contender, run: Callable[[], Any]) -> None:
         try:
@@ -133,6 +145,16 @@ class Contest:
         if self.score:
             entry.score = float(self.score(output))
             entry.status = "ok" if self.accept is None or self.accept(entry.score) else "inaccurate"
+
+
+def _next_step(efforts: Sequence[Any], step: int, time_to_spare: float) -> int:
+    """Long ladders are climbed in strides, and bisected afterwards. Iterations aim at the time to beat."""
+    if len(efforts) <= 8:
+        return step + 1
+    if not isinstance(efforts[step], int):
+        return min(step + 2, len(efforts) - 1)
+    growth = 2 if math.isinf(time_to_spare) else min(6, 1.25 * time_to_spare)
+    return min(max(step + 1, bisect.bisect_left(efforts, efforts[step] * growth)), len(efforts) - 1)
 
 
 def speedup(entries: Sequence[Entry]) -> tuple[float | None, str | None]:
