@@ -18,7 +18,7 @@ from bench.evaluator import relative_error
 POLARS_MEAN = (
     "import polars, sys; print(polars.scan_{}(sys.argv[1]).select(polars.mean('label')).collect().item())"
 )
-DUCKDB_MEAN = "import duckdb, sys; print(duckdb.read_{}(sys.argv[1]).avg('label').fetchone()[0])"
+DUCKDB_MEAN = "import duckdb, sys; print(duckdb.read_{}(sys.argv[1]).avg('label').fetchall()[0][0])"
 LIBSVM_MEAN = "import sys, sklearn.datasets as sets; print(sets.load_svmlight_file(sys.argv[1])[1].mean())"
 
 SCORE = """
