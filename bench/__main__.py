@@ -37,6 +37,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="where generated data goes (default: the temporary folder)",
     )
+    add("--peers", default="", metavar="REGEX", help="run only the peers whose names match")
     add("--data", type=Path, metavar="FILE", help="your own file, for the case own_data")
     add("--label", default="label", metavar="COLUMN", help="the label column of that file")
     return root
@@ -60,6 +61,7 @@ def run_cases(cases: list[Case], options: argparse.Namespace) -> list[dict[str, 
         "repeats": options.repeats or (1 if options.quick else 3),
         "own_data": options.data and str(options.data.absolute()),
         "own_label": options.label,
+        "peers": options.peers,
     }
     path = options.out / "results.json"
     earlier = json.loads(path.read_text())["cases"] if options.append and path.exists() else []
@@ -74,7 +76,7 @@ def run_cases(cases: list[Case], options: argparse.Namespace) -> list[dict[str, 
     try:
         for finished in as_completed([pool.submit(run, case) for case in cases]):
             result = finished.result()
-            by_name[result["name"]] = result | {"quick": options.quick, "jobs": jobs}
+            by_name[result["name"]] = result | {"quick": options.quick, "jobs": jobs, "peers": options.peers}
             results["cases"] = list(by_name.values())
             with glade.atomic_write(path) as file:
                 file.write(json.dumps(results, indent=1, allow_nan=False).encode())

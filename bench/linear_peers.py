@@ -5,20 +5,23 @@ rather than as scikit-learn's `liblinear` solver, which would convert the data o
 """
 
 import ctypes
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import multiprocess
 import numpy as np
 import scipy.sparse
 
-from bench import Contender
+from bench import Contender, Timed
 from bench.evaluator import LinearProblem
 from glade import usable_cores
 
 ITERATIONS = sorted({round(1.15**power) for power in range(60)} | set(range(1, 13)))
+PATIENCE_SECONDS = 25
 TOLERANCES = [30 * 0.5**power for power in range(24)]
 
 
@@ -64,7 +67,9 @@ class Peers:
         return dict(sorted(peers.items(), key=lambda peer: first not in peer[0]))
 
     def _peer(self, solve: Callable[..., Solution], needs: str, form: str, *settings: Any) -> Contender:
-        def run(effort: float) -> Solution:
+        def run(effort: float) -> Solution | Timed:
+            if form == "nodes":
+                return _within_patience(partial(solve, *settings, effort))
             with warnings.catch_warnings(action="ignore"):
                 return solve(*settings, effort)
 
@@ -135,6 +140,26 @@ class Peers:
             )
         model.fit(self._data, self.problem.y.astype(np.float32))
         return Solution(model.coef_, np.ravel(model.intercept_)[0], True)
+
+
+def _within_patience(solve: Callable[[], Solution]) -> Timed:
+    """LIBLINEAR takes no limit on its iterations, so it runs, and is timed, in a fork that can be ended."""
+    ours, theirs = multiprocess.Pipe()
+
+    def timed() -> None:
+        began = time.perf_counter()
+        solution = solve()
+        theirs.send(Timed(time.perf_counter() - began, solution))
+
+    process = multiprocess.get_context("fork").Process(target=timed)
+    process.start()
+    try:
+        if not ours.poll(PATIENCE_SECONDS):
+            raise TimeoutError(f"no answer within {PATIENCE_SECONDS} s")
+        return ours.recv()
+    finally:
+        process.kill()
+        process.join()
 
 
 def _liblinear_problem(features: Any, y: np.ndarray) -> Any:

@@ -1,12 +1,13 @@
 """What a case is given: sizes, a scratch folder, and three ways to report (compare, record, plot)."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bench.contest import Contender, Contest, speedup
+from bench.contest import Contender, Contest, Entry, speedup
 
 T = TypeVar("T")
 Case = Callable[["Bench"], None]
@@ -34,6 +35,7 @@ class Bench:
     repeats: int = 3
     own_data: Path | None = None
     own_label: str = "label"
+    peers: str = ""  # a regular expression; peers whose names lack it are left out
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
@@ -63,6 +65,7 @@ class Bench:
         `target` is the least speed-up wanted over the fastest peer: 0.5 means "at most twice as slow".
         """
         named = {name: c if isinstance(c, Contender) else Contender(c) for name, c in contenders.items()}
+        named = {name: c for name, c in named.items() if Entry(name).ours or re.search(self.peers, name)}
         entries = Contest(score, accept, repeats or self.repeats).hold(named)
         ratio, rival = speedup(entries)
         finding = {

@@ -117,7 +117,7 @@ class Costly(Ratio):
 @case
 def streaming(bench: Bench) -> None:
     """What it costs to see estimates during a scan."""
-    rows = bench.size(full=50_000_000, quick=1_000_000)
+    rows = bench.size(full=80_000_000, quick=1_000_000)
     table = glade.import_table({"x": np.random.default_rng(0).random(rows)}, bench.folder / "table.glade")
     with glade.Engine() as engine:
         contenders = {

@@ -146,7 +146,7 @@ class Pass:
     gla: GLA
     rows: int | None = None  # read a random sample of about this size, at most
     first_look: int | None = None  # steer after this many rows, and again each time they have grown
-    growth: float = 2.0
+    growth: float | Callable[["Sample"], float] = 2.0
     parts: int | None = None  # keep at least this many partial states, for variances
     shuffle: bool = False  # visit blocks in random order even if all will be read
     steer: Callable[["Sample"], bool] | None = None  # in place of the GLA's own

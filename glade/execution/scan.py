@@ -61,7 +61,9 @@ def scan(
             if read >= limit[member] or (wanted[member].steer or member.gla.steer)(sample):
                 del next_look[member]
             else:
-                next_look[member] = min(max(read + 1, read * wanted[member].growth), limit[member])
+                growth = wanted[member].growth
+                rows = read * (growth(sample) if callable(growth) else growth)
+                next_look[member] = min(max(read + 1, rows), limit[member])
         if not next_look:
             return [samples[member] for member in wanted]
         yield

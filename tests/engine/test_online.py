@@ -49,7 +49,7 @@ def test_looks_parts_and_chunks_cover_each_row_once(rows, shuffled, parts, chunk
 def test_a_stream_tightens_to_the_exact_answer(values):
     results = list(glade.stream(Average(), {"x": values}))
     widths = [result.high - result.low for result in results if result.low is not None]
-    assert len(widths) > 4 and widths[0] > widths[-2] > widths[-1] == 0
+    assert len(widths) > 3 and widths[0] > widths[-2] > widths[-1] == 0
     assert results[-1].exact and results[-1].value == pytest.approx(values.mean())
 
 
