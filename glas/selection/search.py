@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from glas.models.penalty import Penalty
 
 from .folds import Folds
 from .held_out import MEASURES, HeldOutLosses
+from .likeness import folds_are_alike
 from .lockstep import Lockstep
 from .race import Race
 
@@ -101,33 +102,57 @@ class Search:
         race = Race(self.penalties, self.prunes)
         fine = max(self.trainer.tolerance or 0, 1e-4 if self.problem.loss.corner else FINE)
         finished: set[int] = set()
-        cells = len(self.penalties) * len(self.training)
-        if self.trainer.method == "auto" and Lockstep.suits(self.problem, cells, self.run.memory):
+        starts = [base] * len(self.training)
+        if (yield from self._suits_lockstep()):
             together = Lockstep(self.problem, self.folds, self.training, race)
             finished = yield from together.train(base, fine)
             self.cells |= together.solutions()
             if len(self.training) == 1:
                 yield from self._score(race, race.alive, fine if len(finished) == len(race.alive) else 1)
+        else:
+            starts = yield from self._unbiased_starts(base)
         can_prune = self.prunes and len(self.penalties) > 1 and self.trainer.method != "sgd" and fine < ROUGH
         for tolerance in [ROUGH, fine] if can_prune else [fine]:
             if waiting := [candidate for candidate in race.alive if candidate not in finished]:
-                gap = yield from self._train(waiting, base, tolerance)
+                gap = yield from self._train(waiting, starts, tolerance)
                 yield from self._score(race, waiting, gap)
             if tolerance != fine:
                 race.prune()
         return race
 
-    def _train(self, candidates: list[int], base: Solution, tolerance: float) -> Generator[Any, Any, float]:
+    def _suits_lockstep(self) -> Generator[Any, Any, bool]:
+        """Its cells share a start and a Hessian, both taken from all the rows."""
+        cells = len(self.penalties) * len(self.training)
+        if self.trainer.method != "auto" or not Lockstep.suits(self.problem, cells, self.run.memory):
+            return False
+        return len(self.training) == 1 or (yield from folds_are_alike(self.problem, self.folds))
+
+    def _unbiased_starts(self, base: Solution) -> Generator[Any, Any, list[Solution]]:
+        """For each fold, a model that has not seen its rows, as `base` has.
+
+        What a model learnt from one fold alone costs too little under a weak penalty for descent to undo it,
+        and would flatter that penalty.
+        """
+        count, middle = len(self.training), len(self.penalties) // 2
+        if count == 1:
+            return [base]
+        yield from self._train([middle], [None] * count, ROUGH)
+        return [self.cells[middle, fold] for fold in range(count)]
+
+    def _train(
+        self, candidates: list[int], starts: Sequence[Solution | None], tolerance: float
+    ) -> Generator[Any, Any, float]:
         """A descent for each cell, with as many in each shared scan as memory allows."""
         cells = [(candidate, fold) for candidate in candidates for fold in range(len(self.training))]
-        at_once = min(max(self.run.memory // (2 * BYTES_PER_WEIGHT * base.coef.size), 1), len(cells))
+        size = self.problem.outputs * self.problem.features.width
+        at_once = min(max(self.run.memory // (2 * BYTES_PER_WEIGHT * size), 1), len(cells))
         trainer, run = self._to(tolerance), copy.copy(self.run)
         run.memory = self.run.memory // at_once
         for first in range(0, len(cells), at_once):
             batch = cells[first : first + at_once]
             solutions = yield from glade.in_shared_scans(
                 self.training[fold].solve(
-                    self.penalties[candidate], trainer, run, self.cells.get((candidate, fold), base)
+                    self.penalties[candidate], trainer, run, self.cells.get((candidate, fold), starts[fold])
                 )
                 for candidate, fold in batch
             )

@@ -144,3 +144,14 @@ def test_a_resumed_run_keeps_the_choice_that_it_had_made(tmp_path):
     assert resumed.value.validation == whole.value.validation
     assert resumed.value.objective == pytest.approx(whole.value.objective, rel=1e-6)
     assert resumed.rows_read < whole.rows_read / 2
+
+
+@pytest.mark.parametrize(("rare", "method"), [(70, "auto"), (300, "auto"), (300, "sgd")])
+def test_a_category_seen_only_in_the_held_out_fold_does_not_flatter_weak_penalties(rare, method):
+    random = np.random.default_rng(0)
+    x = random.normal(size=1500)
+    data = {"x": x, "label": x + random.logistic(size=1500) > 0}
+    plain = glade.run(glas.Logistic(folds=3), data).value
+    data["visitor"] = [f"v{row}" if row < rare else "guest" for row in range(1500)]
+    model = glade.run(glas.Logistic(l2=[1e-6, 1e-3, 1], folds=3, method=method), data).value
+    assert curve(model).min() > 0.995 * curve(plain)[0]
