@@ -35,6 +35,7 @@ class Config:
     is_grouped: bool
     run_options: dict[str, Any]
     output: Output
+    gla_files: list[Path]  # named by the GLAs' options, such as validation data
 
     @property
     def gla(self) -> "glade.GLA":
@@ -73,15 +74,17 @@ def read_config(path: Path, overrides: Sequence[str] = ()) -> Config:
     is_list = isinstance(document.get("gla"), list)
     tables = document["gla"] if is_list else [document.get("gla", {})]
     glas: dict[str, glade.GLA] = {}
+    files: list[Path] = []
     for number, table in enumerate(tables or [{}]):
         with _located(f"{path}, [[gla]] number {number + 1}" if is_list else f"{path}, [gla]"):
-            gla = _build_gla(_section(table), path.parent)
+            gla, own_files = _build_gla(_section(table), path.parent)
+        files += own_files
         title = _title(table)
         glas[f"{title} #{number + 1}" if title in glas else title] = gla
 
     sources = [_source(source, path.parent) for source in _listed(checked["data"].pop("path"))]
     is_grouped, output = any("by" in table for table in tables), Output(**checked["output"])
-    return Config(path, sources, checked["data"], glas, is_list, is_grouped, checked["run"], output)
+    return Config(path, sources, checked["data"], glas, is_list, is_grouped, checked["run"], output, files)
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -113,7 +116,8 @@ def _override(document: dict[str, Any], override: str) -> None:
         place[key] = parse_value(text)
 
 
-def _build_gla(table: dict[str, Any], folder: Path) -> "glade.GLA":
+def _build_gla(table: dict[str, Any], folder: Path) -> "tuple[glade.GLA, list[Path]]":
+    """The GLA, and the files that its options name."""
     name = table.pop("name", None)
     if not isinstance(name, str):
         raise InputError('name = "..." must say which GLA to run; `glade list` shows those installed')
@@ -127,7 +131,8 @@ def _build_gla(table: dict[str, Any], folder: Path) -> "glade.GLA":
     gla = cls(**arguments)
     if by is not None:
         gla = glade.GroupBy(_listed(by), gla)
-    return gla if where is None else glade.Where(where, gla)
+    files = [value for value in arguments.values() if isinstance(value, Path)]
+    return gla if where is None else glade.Where(where, gla), files
 
 
 def _checked(options: dict[str, Option], given: dict[str, Any], folder: Path) -> dict[str, Any]:

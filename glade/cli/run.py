@@ -43,7 +43,9 @@ def run_config(path: Path, overrides: Sequence[str], resume: bool, as_json: bool
 
 
 def _check_outputs(config: Config) -> None:
-    output, inputs = config.output, [config.path, *input_files(config.sources)]
+    # A model that training starts from may be replaced by its successor.
+    others = [str(path) for path in config.gla_files if path.suffix != ".npz"]
+    output, inputs = config.output, [config.path, *input_files([*config.sources, *others])]
     wanted = [(output.model, ()), (output.table, TABLE_ENDINGS), (output.report, (".html", ".htm"))]
     paths = [path.resolve() for path, _ in wanted if path]
     if len(set(paths)) < len(paths):

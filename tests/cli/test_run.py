@@ -135,3 +135,12 @@ def test_a_table_needs_no_writable_cache(run, monkeypatch):
     glade.import_table({"x": np.arange(5.0)}, "x.glade")
     monkeypatch.setenv("GLADE_CACHE", "job.toml/cache")
     assert run('[gla]\nname = "sum"\ncolumn = "x"', "--json", data="x.glade").json["value"] == 10
+
+
+def test_an_output_may_replace_the_warm_start_but_not_the_validation_file(run, sales):
+    sales.to_csv("held.csv", index=False)
+    before, job = Path("held.csv").read_text(), '[gla]\nname = "least_squares"\nlabel = "price"\n'
+    refused = run(job + 'validation = "held.csv"\n[output]\ntable = "held.csv"')
+    assert (refused.code, Path("held.csv").read_text()) == (2, before)
+    assert run(job + '[output]\nmodel = "m.npz"').code == 0
+    assert run(job + 'warm_start = "m.npz"\n[output]\nmodel = "m.npz"').code == 0
