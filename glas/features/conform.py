@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import glade
@@ -34,6 +35,15 @@ def _converted(column: Any, wanted: str) -> Any:
     elif "text" not in (wanted, contents(column)):
         raise glade.InputError(fault)
     try:
-        return glade.as_table({column.name: values.cast(_ARROW_TYPES[wanted])})[column.name]
+        return glade.as_table({column.name: _cast(values, wanted)})[column.name]
     except pa.ArrowInvalid as error:
         raise glade.InputError(f"{fault} ({error})") from error
+
+
+def _cast(values: Any, wanted: str) -> Any:
+    import pyarrow as pa
+
+    if wanted == "dates":
+        with suppress(pa.ArrowInvalid):  # Arrow takes times with a zone only if the type has one
+            return values.cast(pa.timestamp("us", "UTC"))
+    return values.cast(_ARROW_TYPES[wanted])

@@ -242,3 +242,10 @@ def test_a_class_whose_rows_weigh_nothing_leaves_the_others_unchanged():
     model = train(glas.Logistic(weight="w"), {"x": x, "label": y, "w": 1.0 * (y < 3)})
     assert model.converged
     np.testing.assert_allclose(model.coef[:3], reference(x[y < 3], y[y < 3]).coef_, atol=5e-3)
+
+
+def test_dates_given_as_text_may_have_a_zone():
+    days = np.arange("2026-01-01", "2026-01-09", dtype="datetime64[D]")
+    model = glade.run(glas.LeastSquares(l2=0), {"when": days, "label": np.arange(8.0)}).value
+    for text in ("2026-01-03 12:00:00", "2026-01-03 14:00:00+02:00"):
+        assert model.scores({"when": [text]}) == pytest.approx([2.5], abs=1e-3)
