@@ -197,3 +197,9 @@ def test_an_interrupted_search_resumes(tmp_path):
     resumed = glade.run(trainer, table, resume=True, **options)
     assert resumed.rows_read < whole.rows_read
     assert resumed.value.objective == pytest.approx(whole.value.objective, rel=0.02)
+
+
+def test_ids_named_rank_are_not_mistaken_for_the_ranks_of_recommendations():
+    data = {"user": [1, 2], "rank": [7, 8], "rating": [1.0, 5.0]}
+    with pytest.raises(glade.InputError, match="rename"):
+        glade.run(glas.Factorization(item="rank"), data).value.recommend()

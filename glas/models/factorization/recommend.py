@@ -25,6 +25,8 @@ def recommendations(
 
     if not isinstance(n, Integral) or n < 1:
         raise glade.InputError(f"n must be a whole number from 1, not {n!r}")
+    if "rank" in model.columns[:2]:
+        raise glade.InputError("recommendations have a column 'rank' of their own; rename the column of ids")
     if users is None:
         names, places = model.users.to_arrow(), np.arange(len(model.users))
     else:
