@@ -63,7 +63,7 @@ def test_the_report_draws_validation_curves(run, sales):
     assert "Validation curves" in Path("r.html").read_text()
 
 
-@pytest.mark.parametrize("name", [*entry_points(group="glade.glas").names, "data", "run", "output"])
+@pytest.mark.parametrize("name", [*sorted(entry_points(group="glade.glas").names), "data", "run", "output"])
 def test_list_explains_every_option(cli, name):
     lines = cli("list", name).out.splitlines()
     options = [number for number, line in enumerate(lines) if "  (" in line and line[0] != " "]

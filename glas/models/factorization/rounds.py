@@ -110,7 +110,11 @@ class Rounds:
             ]
             standing.trials += tried if self.holdout else []
             candidates = [one | {"dropped_at": None, "reason": None} for one in tried]
-            report(standing.fit, candidates=candidates, rows=passes * self.ratings)
+            report(
+                replace(standing.fit, converged=False, reason=Fit.reason),
+                candidates=candidates,
+                rows=passes * self.ratings,
+            )
             self.run.checkpoint(standing)
 
     def finish(self, report: Report) -> Generator[glade.Pass, Any, Fit]:
@@ -120,7 +124,7 @@ class Rounds:
             passes = min(self.length * self.repeats, self.trainer.max_iterations)
             last = Round(self.first, self._lowered_step(), standing.l2, passes, self.repeats, holdout=None)
             fit = replace((yield from self._train(last)), iterations=standing.passes + last.passes)
-            report(fit, rows=last.passes * self.ratings)
+            report(replace(fit, converged=False, reason=Fit.reason), rows=last.passes * self.ratings)
         judge = "the error on held-out ratings" if self.holdout else "the objective"
         reason = f"a round of SGD improved {judge} by less than {TOLERANCE:g} of itself"
         unsettled = f"SGD reached max_iterations = {self.trainer.max_iterations}"
