@@ -38,6 +38,7 @@ def parser() -> argparse.ArgumentParser:
         help="where generated data goes (default: the temporary folder)",
     )
     add("--peers", default="", metavar="REGEX", help="run only the peers whose names match")
+    add("--patience", type=float, default=120, metavar="SECONDS", help="when to give up on a slow peer")
     add("--data", type=Path, metavar="FILE", help="your own file, for the case own_data")
     add("--label", default="label", metavar="COLUMN", help="the label column of that file")
     return root
@@ -62,6 +63,7 @@ def run_cases(cases: list[Case], options: argparse.Namespace) -> list[dict[str, 
         "own_data": options.data and str(options.data.absolute()),
         "own_label": options.label,
         "peers": options.peers,
+        "patience": options.patience,
     }
     path = options.out / "results.json"
     earlier = json.loads(path.read_text())["cases"] if options.append and path.exists() else []

@@ -64,6 +64,7 @@ class Contest:
     score: Callable[[Any], float] | None
     accept: Callable[[float], bool] | None
     repeats: int
+    patience: float  # seconds; a peer that is still inaccurate after a run this long is given up
 
     def hold(self, contenders: Mapping[str, Contender]) -> list[Entry]:
         entries: list[Entry] = []
@@ -73,8 +74,9 @@ class Contest:
             run = self._qualify(entry, contender, entries)
             entries.append(entry)
             if run and not contender.once and (entry.ours or sum(entry.seconds) < SLOW_SECONDS):
-                entry.seconds.clear()
                 repeated.append((entry, contender, run))
+        for entry, _, _ in repeated:
+            entry.seconds.clear()
         for _ in range(self.repeats):
             for entry, contender, run in repeated:
                 if entry.status == "ok":
@@ -94,7 +96,7 @@ class Contest:
             self._first_call(entry, contender, contender.run)
             return contender.run if entry.status == "ok" else None
         rivals = [other.seconds[0] for other in earlier if other.status == "ok" and not other.ours]
-        bar = math.inf if entry.ours else min(rivals, default=math.inf)
+        bar = math.inf if entry.ours else min([*rivals, self.patience])
         efforts, too_little, step = contender.efforts, -1, 0
         enough: tuple[int, Entry] | None = None
         while step < (enough[0] if enough else len(efforts)) and step > too_little:
@@ -105,12 +107,14 @@ class Contest:
             if entry.status == "ok":
                 enough = step, copy.deepcopy(entry)
             elif entry.seconds[0] > bar:
-                entry.detail += ", and already slower than another peer"
+                entry.detail += ", and already slower than another peer" if rivals else ", and given up"
                 return None
             else:
                 too_little = step
             step = (
-                (too_little + enough[0]) // 2 if enough else _next_step(efforts, step, bar / entry.seconds[0])
+                (too_little + enough[0]) // 2
+                if enough
+                else _next_step(efforts, step, bar / entry.seconds[0] if rivals else math.inf)
             )
         if enough is None:
             return None

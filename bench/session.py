@@ -35,6 +35,7 @@ class Bench:
     repeats: int = 3
     own_data: Path | None = None
     own_label: str = "label"
+    patience: float = 120
     peers: str = ""  # a regular expression; peers whose names lack it are left out
 
     def size(self, full: T, quick: T) -> T:
@@ -66,7 +67,7 @@ class Bench:
         """
         named = {name: c if isinstance(c, Contender) else Contender(c) for name, c in contenders.items()}
         named = {name: c for name, c in named.items() if Entry(name).ours or re.search(self.peers, name)}
-        entries = Contest(score, accept, repeats or self.repeats).hold(named)
+        entries = Contest(score, accept, repeats or self.repeats, self.patience).hold(named)
         ratio, rival = speedup(entries)
         finding = {
             "kind": "comparison",

@@ -47,6 +47,17 @@ def test_only_installed_working_and_accurate_peers_count(bench):
     assert (finding["rival"], finding["speedup"]) == ("patient", 3)
 
 
+def test_a_long_ladder_is_timed_at_its_least_accepted_effort(tmp_path):
+    def ladder(seconds_each, needed):
+        return Contender(lambda effort: Timed(effort * seconds_each, effort >= needed), efforts=range(1, 200))
+
+    contenders = {"glade": lambda: Timed(1, True), "first": ladder(0.1, 37), "best": ladder(0.01, 150)}
+    contenders["slow"] = ladder(1, 20)
+    finding = Bench(True, tmp_path, lambda finding: None).compare("job", contenders, score=float, accept=bool)
+    assert [entry["detail"] for entry in finding["entries"][1:3]] == ["effort 37", "effort 150"]
+    assert finding["rival"] == "best" and "already slower" in finding["entries"][3]["detail"]
+
+
 def test_the_evaluator_agrees_with_scikit_learn():
     data = data_gen.Classify(rows=2000, width=5, correlated=True).in_memory()
     x, y = data["features"].astype(np.float64), data["label"]
