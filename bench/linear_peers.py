@@ -22,6 +22,7 @@ from glade import usable_cores
 
 ITERATIONS = sorted({round(1.15**power) for power in range(60)} | set(range(1, 13)))
 PATIENCE_SECONDS = 25
+FORKED_FROM_VALUES = 10_000_000  # a fork's page faults would show in the time of a smaller problem
 TOLERANCES = [30 * 0.5**power for power in range(24)]
 
 
@@ -68,7 +69,7 @@ class Peers:
 
     def _peer(self, solve: Callable[..., Solution], needs: str, form: str, *settings: Any) -> Contender:
         def run(effort: float) -> Solution | Timed:
-            if form == "nodes":
+            if form == "nodes" and self.problem.features.size > FORKED_FROM_VALUES:
                 return _within_patience(partial(solve, *settings, effort))
             with warnings.catch_warnings(action="ignore"):
                 return solve(*settings, effort)
