@@ -130,17 +130,32 @@ def copy_record(typing: Any, into: Any, source: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, target: Any) -> Any:
-    """Start fetching a record, or the bytes at an address, into the cache."""
+def prefetch(typing: Any, target: Any, index: Any = 0) -> Any:
+    """`prefetch(target[, index])`: start fetching a record, an address or an array's element into the cache.
+
+    The index has an entry for each axis, or counts elements from the array's start. Any place is safe.
+    """
+    index = types.literal(index) if isinstance(index, int) else index
+
+    def locate(context: Any, builder: Any, value: Any, at: Any) -> Any:
+        if isinstance(target, types.Integer):
+            return builder.inttoptr(value, cgutils.voidptr_t)
+        if isinstance(target, types.Record):
+            return value
+        array = context.make_array(target)(context, builder, value)
+        if isinstance(index, types.Integer):
+            return builder.gep(array.data, [context.cast(builder, at, index, types.intp)])
+        place = context.cast(builder, at, index, types.UniTuple(types.intp, len(index)))
+        return cgutils.get_item_pointer(context, builder, target, array, cgutils.unpack_tuple(builder, place))
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convert = builder.inttoptr if isinstance(target, types.Integer) else builder.bitcast
+        line = builder.bitcast(locate(context, builder, *arguments), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         fetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
         for_reading, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(fetch, [convert(arguments[0], cgutils.voidptr_t), for_reading, keep_close, data])
+        builder.call(fetch, [line, for_reading, keep_close, data])
 
-    return types.void(target), build
+    return types.void(target, index), build
 
 
 @intrinsic

@@ -11,7 +11,7 @@ import numpy as np
 
 import glade
 from glas import simd
-from glas.features.pointers import GROUP, SMALL, load_floats, pointer, prefetch, transposed
+from glas.features.pointers import GROUP, SMALL, load_floats, pointer
 
 STAGE_ROWS = 512
 
@@ -107,7 +107,7 @@ def _transpose(
     next_group, next_start = ahead
     for i in range(0, count, GROUP):
         for j in range(GROUP):  # runs are too short and too many for the processor to foresee
-            prefetch(next_group[j].address + (next_start + i) * next_group[j].size)
+            simd.prefetch(next_group[j].address + (next_start + i) * next_group[j].size)
         row = start + i
         columns = (
             _centred(dtype, group[0], row, out),
@@ -119,7 +119,7 @@ def _transpose(
             _centred(dtype, group[6], row, out),
             _centred(dtype, group[7], row, out),
         )
-        rows = transposed(columns)
+        rows = simd.transposed(columns)
         for k in range(GROUP):
             simd.store(out, at + (i + k) * width, rows[k])
 

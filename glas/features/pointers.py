@@ -4,10 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-from glas.simd.vector import Vector, call, shuffle
+from glas.simd.vector import Vector
 
 GROUP = 8
 SMALL = 2**51
@@ -21,16 +20,6 @@ def pointer(typing: Any, address: Any, dtype: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(typed))
 
     return typed(types.int64, dtype), generate
-
-
-@intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        line = builder.inttoptr(arguments[0], cgutils.voidptr_t)
-        for_reading, second_level, data_cache = map(cgutils.int32_t, (0, 2, 1))
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, second_level, data_cache)
-
-    return types.void(types.int64), generate
 
 
 @intrinsic
@@ -57,20 +46,3 @@ def load_floats(typing: Any, values: Any, row: Any, least: Any) -> Any:
         )
 
     return floats(values, types.int64, least), generate
-
-
-@intrinsic
-def transposed(typing: Any, vectors: Any) -> Any:
-    """A tuple of 8 vectors of 8 lanes, transposed by the shuffles that AVX does in one instruction."""
-    singles = ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
-    pairs = ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15])
-    halves = ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        v = cgutils.unpack_tuple(builder, arguments[0])
-        v = [shuffle(builder, v[j], v[j + 1], lanes) for j in (0, 2, 4, 6) for lanes in singles]
-        v = [shuffle(builder, v[j], v[j + 2], lanes) for j in (0, 1, 4, 5) for lanes in pairs]
-        v = [shuffle(builder, v[j], v[j + 4], lanes) for lanes in halves for j in range(4)]
-        return context.make_tuple(builder, vectors, v)
-
-    return vectors(vectors), generate

@@ -6,9 +6,11 @@ beside a vector takes the vector's type. The arithmetic functions here accept pl
 formula is written once for both. Everything works only inside `glade.jit` functions and checks no bounds.
 """
 
+from glade import prefetch
+
 from .arithmetic import exp, fma, log, log1p, log1p_unit, maximum, minimum, select, sqrt
-from .lanes import convert, greatest, lane, splat, sum_each, total
-from .memory import borrow, load, load_first, prefetch, store, store_first
+from .lanes import convert, greatest, lane, splat, sum_each, total, transposed
+from .memory import borrow, load, load_first, store, store_first
 from .vector import LANES, REGISTER_BYTES
 
 __all__ = [
@@ -35,4 +37,5 @@ __all__ = [
     "store_first",
     "sum_each",
     "total",
+    "transposed",
 ]

@@ -1,4 +1,4 @@
-"""Making vectors from numbers, and numbers from vectors."""
+"""Making vectors from numbers, numbers from vectors, and moving values between lanes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -91,3 +91,20 @@ def sum_each(typing: Any, vectors: Any) -> Any:
 
     fits = count.bit_count() == 1 and vector.lanes.bit_count() == 1 and count <= vector.lanes
     return (Vector(vector.dtype, count)(vectors), generate) if fits else None
+
+
+@intrinsic
+def transposed(typing: Any, vectors: Any) -> Any:
+    """`transposed(vectors)`: a tuple of 8 vectors of 8 lanes, turned by AVX's one-instruction shuffles."""
+    singles = ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
+    pairs = ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15])
+    halves = ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        v = cgutils.unpack_tuple(builder, arguments[0])
+        v = [shuffle(builder, v[j], v[j + 1], lanes) for j in (0, 2, 4, 6) for lanes in singles]
+        v = [shuffle(builder, v[j], v[j + 2], lanes) for j in (0, 1, 4, 5) for lanes in pairs]
+        v = [shuffle(builder, v[j], v[j + 4], lanes) for lanes in halves for j in range(4)]
+        return context.make_tuple(builder, vectors, v)
+
+    return vectors(vectors), generate

@@ -92,18 +92,6 @@ def store_first(typing: Any, array: Any, index: Any, count: Any, vector: Any) ->
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """`prefetch(array, index)`: starts to bring that cache line in. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        for_reading, every_level, data_cache = INT32(0), INT32(3), INT32(1)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, every_level, data_cache)
-
-    return types.void(array, index), generate
-
-
-@intrinsic
 def borrow(typing: Any, array: Any) -> Any:
     """`borrow(array)`: a view that is not reference-counted, valid while the caller holds `array`.
 

@@ -12,7 +12,6 @@ import numpy as np
 
 import glade
 from glas import simd
-from glas.features.pointers import transposed
 from glas.simd import borrow, fma, load, load_first, maximum, minimum, select, splat, store
 
 _CENTERS_AT_ONCE = 4
@@ -38,7 +37,7 @@ def _transpose(
     matrix: np.ndarray, rows: np.ndarray, j: int, count: int, origin: np.ndarray, tile: np.ndarray, lane: int
 ) -> None:
     """`count` features from j on, of eight rows."""
-    square = transposed(
+    square = simd.transposed(
         (
             load_first(matrix, (rows[0], j), count, _SQUARE),
             load_first(matrix, (rows[1], j), count, _SQUARE),
