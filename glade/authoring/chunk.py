@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from glade.storage.table import Table
 
 
+def rows_in(ranges: np.ndarray) -> int:
+    return int((ranges[:, 1] - ranges[:, 0]).sum())
+
+
 @dataclass(eq=False, repr=False)
 class Chunk:
     """Some row ranges of a table. `chunk.price` or `chunk["price"]` gives a column's values.
@@ -25,7 +29,7 @@ class Chunk:
     memo: dict[Any, Any] = field(default_factory=dict)  # lasts for the run; threads share it
 
     def __len__(self) -> int:
-        return int((self.ranges[:, 1] - self.ranges[:, 0]).sum())
+        return rows_in(self.ranges)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

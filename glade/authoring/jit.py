@@ -14,13 +14,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import llvmlite
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.core.runtime import rtsys
+from numba.core.runtime import _nrt_python
 
 from glade.atomic import atomic_write
 from glade.authoring.fingerprint import fingerprint
@@ -117,7 +117,7 @@ class _StoredKernel:
         if self.path:
             with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError):
                 stored = self.path.read_bytes()
-                _define_runtime_symbols(context)
+                _define_runtime_symbols()
                 result = compiler.CompileResult._rebuild(context, *pickle.loads(stored))
                 # A named tuple's class comes back as a copy, which no later call would match.
                 return result._replace(signature=result.signature.replace(args=_arguments(signature)))
@@ -134,7 +134,9 @@ class _StoredKernel:
             _trim_once()
 
 
-def _define_runtime_symbols(context: Any) -> None:
-    """All that running stored code needs: far less to import than the whole compiler."""
-    rtsys.initialize(context)
+@functools.cache
+def _define_runtime_symbols() -> None:
+    """All that stored code needs. Starting numba's runtime would compile functions that it already holds."""
+    for name, address in _nrt_python.c_helpers.items():
+        llvmlite.binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
     importlib.import_module("numba.cpython.hashing")

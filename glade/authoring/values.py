@@ -58,7 +58,7 @@ def plain(value: Any) -> Any:
     """The value as users get it: Python scalars in place of NumPy's, and None for a missing one."""
 
     def convert(leaf: Any) -> Any:
-        if isinstance(leaf, np.ma.MaskedArray) and leaf.ndim == 0:
+        if isinstance(leaf, np.ndarray) and leaf.ndim == 0 and hasattr(leaf, "mask"):  # np.ma loads slowly
             leaf = None if leaf.mask else leaf.data
         if isinstance(leaf, np.generic) or (isinstance(leaf, np.ndarray) and leaf.ndim == 0):
             leaf = leaf.item()

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import os
 import sys
 from pathlib import Path
 
@@ -70,8 +71,9 @@ def parser(command: str | None = None) -> argparse.ArgumentParser:
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Importing numba makes many lasting objects. Searching them for garbage slows both start and exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would only spin while we start
     with exit_codes():
         root = parser(arguments[0] if arguments else None)
         options = vars(root.parse_args(arguments))

@@ -6,11 +6,10 @@ import functools
 import os
 import time
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from glade.authoring.algorithms import answer_to, as_passes
 from glade.authoring.gla import GLA, Pass, require_gla
@@ -19,22 +18,16 @@ from glade.execution.blas import limit_loaded_libraries, single_threaded_blas
 from glade.execution.checkpoint import Checkpoint
 from glade.execution.estimate import Estimate, Interrupted, Result
 from glade.execution.executor import Session
+from glade.execution.placement import Executors
 from glade.execution.run import Run
 from glade.execution.sample import Sample
 from glade.execution.scan import scan
 from glade.execution.task import OutOfTime
-from glade.execution.threads import ThreadSession
 from glade.machine import usable_cores
 from glade.storage.importing import as_table
 from glade.storage.table import Table
 
-if TYPE_CHECKING:
-    from glade.execution.pool import ProcessPool
-
 MOST_WORKERS = 1024
-# A table this small is scanned sooner than a process starts.
-_SMALL_TABLE_BYTES = 32 << 20
-_STANDARD_PACKAGES = ("glade", "glas")
 
 
 class Engine:
@@ -48,19 +41,14 @@ class Engine:
         self, workers: int | None = None, cluster: Any = None, chunk_rows: int | None = None
     ) -> None:
         _require(
-            workers in (None, *range(1, MOST_WORKERS + 1)),
+            workers is None or workers in range(1, MOST_WORKERS + 1),
             f"workers must be a whole number from 1 to {MOST_WORKERS}",
         )
         _require(chunk_rows is None or chunk_rows >= 1, "chunk_rows must be at least 1")
         self.workers = int(workers or usable_cores())
         self._chunk_rows = chunk_rows
-        self._threads: ThreadPoolExecutor | None = None
-        self._processes: ProcessPool | None = None
-        self._cluster = None
-        if cluster is not None:
-            from glade.execution.cluster.client import Cluster
-
-            self._cluster = Cluster(cluster)
+        self._executors = Executors(self.workers, cluster)
+        self._cluster = self._executors.cluster
 
     def __enter__(self) -> Self:
         return self
@@ -69,12 +57,7 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        if self._threads:
-            self._threads.shutdown(wait=False)
-        for executor in (self._processes, self._cluster):
-            if executor:
-                executor.close()
-        self._threads = self._processes = None
+        self._executors.close()
 
     def table(self, data: Any) -> Table:
         """The table that a run on `data` reads. On a cluster it has a schema and statistics only."""
@@ -132,7 +115,7 @@ class Engine:
         """Yields None whenever there may be a new report, and at last the answer."""
         algorithm, reply = gla.iterate(run), None
         _require(isinstance(algorithm, Generator), f"{gla.title}'s iterate must yield its passes")
-        session_for = functools.cache(functools.partial(self._session, gla))
+        session_for = self._executors.sessions(gla, run)
         while True:
             try:
                 request = algorithm.send(reply)
@@ -160,26 +143,6 @@ class Engine:
             )
             samples.update(zip(numbers, found, strict=True))
         return [samples[number] for number in range(len(passes))]
-
-    def _session(self, gla: GLA, table: Table) -> Session:
-        if self._cluster and (session := self._cluster.session(table)):
-            return session
-        # Users' own code gets processes even on a small table, so that a crash spares the caller.
-        if table.path is None or (table.nbytes < _SMALL_TABLE_BYTES and _is_standard(gla)):
-            self._threads = self._threads or ThreadPoolExecutor(max(1, self.workers - 1), "glade")
-            return ThreadSession(table, self.workers, self._threads)
-        from glade.execution.pool import ProcessPool
-        from glade.execution.processes import ProcessSession
-
-        self._processes = self._processes or ProcessPool(self.workers)
-        return ProcessSession(table, self._processes)
-
-
-def _is_standard(value: Any) -> bool:
-    if isinstance(value, list | dict):
-        return all(map(_is_standard, value.values() if isinstance(value, dict) else value))
-    ours = str(getattr(value, "__module__", "")).partition(".")[0] in _STANDARD_PACKAGES
-    return ours and _is_standard(vars(value)) if isinstance(value, GLA) else ours or not callable(value)
 
 
 def _require(condition: bool, message: str) -> None:

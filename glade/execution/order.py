@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from glade.authoring.chunk import rows_in
+
 _BLOCK_ROWS = 1024
 _LEAST_BLOCK_ROWS = 64
 _FEWEST_BLOCKS, _SHUFFLED_BLOCKS = 256, 1024
@@ -61,10 +63,6 @@ class StratifiedOrder:
             )
             self._read[number] = end
         return [np.concatenate(part) for part in zip(*pieces, strict=True)]
-
-
-def rows_in(ranges: np.ndarray) -> int:
-    return int((ranges[:, 1] - ranges[:, 0]).sum())
 
 
 def divided(ranges: np.ndarray, count: int) -> list[np.ndarray]:

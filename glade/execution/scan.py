@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from glade.authoring.chunk import rows_in
 from glade.authoring.gla import Pass
 from glade.errors import InputError
 from glade.execution.executor import Member, Session
-from glade.execution.order import rows_in
 from glade.execution.sample import Sample
 from glade.execution.task import Task
 from glade.storage.table import Table

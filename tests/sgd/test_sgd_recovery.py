@@ -56,7 +56,7 @@ class FatalTrainer(Trainer):
 
 @pytest.mark.parametrize("parallel", ["lock", "merge"])
 def test_a_killed_worker_leaves_no_lock_held(engine, tmp_path, parallel, caplog, monkeypatch):
-    monkeypatch.setattr("glade.execution.engine._SMALL_TABLE_BYTES", 0)  # or it would run on threads
+    monkeypatch.setattr("glade.execution.placement._LARGE_TABLE_BYTES", 0)  # or it would run on threads
     x = np.random.default_rng(0).normal(5, 1, 4000)
     table, fuse = glade.import_table({"x": x}, tmp_path / "x.glade"), tmp_path / "fuse"
     fuse.touch()
