@@ -3,6 +3,7 @@
 import functools
 import inspect
 import linecache
+import os
 import re
 import types
 import uuid
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from glade.authoring import dates  # noqa: F401 (it teaches numba)
 from glade.authoring.chunk import Chunk
 from glade.authoring.fingerprint import fingerprint
 from glade.authoring.gla import GLA, Stored
@@ -203,7 +205,9 @@ class BoundKernel:
             )
         places = re.findall(r'File "([^"]+)", line (\d+)', text)
         ours = [
-            (file, int(line)) for file, line in places if file != "<glade loop>" and "/numba/" not in file
+            (file if file.startswith("<") else os.path.abspath(file), int(line))  # noqa: PTH100
+            for file, line in places
+            if file != "<glade loop>" and "/numba/" not in file
         ]
         code: types.CodeType = self.kernel.function.__code__
         file, line = ours[0] if ours else (code.co_filename, code.co_firstlineno)

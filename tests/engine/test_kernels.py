@@ -54,6 +54,27 @@ def test_text_dates_parameters_and_helpers(engine, orders, stored_orders, city):
     )
 
 
+@pytest.mark.parametrize("unit", ["D", "us"])
+def test_kernels_read_the_parts_of_dates_as_python_does(unit):
+    class Parts(glade.GLA):
+        def init(self):
+            return {"parts": glade.Additive((5000, 7))}
+
+        @glade.row_kernel
+        def accumulate(state, row):
+            at = row.moment
+            for place, part in enumerate((at.year, at.month, at.day, at.hour, at.minute, at.second)):
+                state.parts[row.number, place] = part
+            state.parts[row.number, 6] = at.weekday()
+
+    rng = np.random.default_rng(0)
+    moments = np.datetime64("1970-01-01", "us") + rng.integers(-(10**16), 10**16, 5000)
+    moments[:4] = ["2000-02-29", "1900-03-01", "1969-12-31T23:59:59.5", "2100-02-28"]
+    moments = moments.astype(f"M8[{unit}]")
+    found = glade.run(Parts(), {"moment": moments, "number": np.arange(5000)}).value["parts"]
+    assert found.tolist() == [list(moment.timetuple()[:7]) for moment in moments.tolist()]
+
+
 def test_gaps_can_be_kept(orders):
     class Gaps(Total):
         def inputs(self):
