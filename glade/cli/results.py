@@ -61,6 +61,10 @@ def grids(answer: Answer, most_rows: int) -> Iterator[tuple[str, Grid]]:
         if answer.has_bounds:
             rows.append(["objective's bounds", f"{show(answer.low)} to {show(answer.high)}"])
         yield answer.title, rows
+        for name, records in value.summary().items():
+            if is_records(records):
+                single = [{k: v for k, v in record.items() if not isinstance(v, list)} for record in records]
+                yield from grids(Answer(name, single), most_rows)
         if largest := value.largest_coefficients(min(most_rows, MOST_COEFFICIENTS)):
             yield "largest coefficients", [[show(name), show(weight)] for name, weight in largest]
     elif (parts := answer.parts()) is not None and not _are_columns(parts):
