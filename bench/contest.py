@@ -1,6 +1,7 @@
 """Timing contenders against each other: in turn, repeatedly, and scored while the clock is stopped."""
 
 import bisect
+import contextlib
 import copy
 import gc
 import importlib.metadata
@@ -124,22 +125,25 @@ class Contest:
     def _first_call(self, entry: Entry, contender: Contender, run: Callable[[], Any]) -> None:
         entry.seconds.clear()
         modules = len(sys.modules)
-        with PeakMemory() as memory:
-            self._call(entry, contender, run)
+        memory = PeakMemory()
+        self._call(entry, contender, run, memory)
         if entry.status != "failed":
             entry.first_seconds, entry.peak_bytes = entry.seconds[0], memory.growth
             if len(sys.modules) > modules + 20 and not (entry.ours or contender.once):
                 entry.seconds.clear()  # that time was partly spent on imports
                 self._call(entry, contender, run)
 
-    def _call(self, entry: Entry, contender: Contender, run: Callable[[], Any]) -> None:
+    def _call(
+        self, entry: Entry, contender: Contender, run: Callable[[], Any], memory: PeakMemory | None = None
+    ) -> None:
         try:
             if contender.before:
                 contender.before()
             gc.collect()
-            started = time.perf_counter()
-            output = run()
-            seconds = time.perf_counter() - started
+            with memory or contextlib.nullcontext():
+                started = time.perf_counter()
+                output = run()
+                seconds = time.perf_counter() - started
         except Exception as error:  # one broken contender must not cost the others' figures
             entry.status, entry.detail = "failed", f"{type(error).__name__}: {error}"
             return
