@@ -21,6 +21,7 @@ def single_threaded_blas() -> Iterator[None]:
     with _lock:
         _runs += 1
     try:
+        limit_loaded_libraries()
         yield
     finally:
         with _lock:
@@ -31,7 +32,7 @@ def single_threaded_blas() -> Iterator[None]:
 
 
 def limit_loaded_libraries() -> None:
-    """Called before each scan, since an algorithm may import SciPy, which brings a BLAS of its own."""
+    """Called again before each scan, since an algorithm may import SciPy, which brings a BLAS of its own."""
     with _lock:
         for library in _libraries("scipy.linalg" in sys.modules):
             if library.filepath not in _usual_threads:

@@ -96,8 +96,8 @@ class Engine:
             )
 
         try:
-            gla = gla.prepared(run.table)
             with single_threaded_blas():
+                gla = gla.prepared(run.table)
                 for answer in self._drive(gla, run):
                     if run.streaming and answer is None and shown < progress.reports:
                         shown = progress.reports

@@ -1,6 +1,6 @@
 """Answers: a GLA's estimate, and the result that users get."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -61,9 +61,18 @@ class Result:
     rows: int
     rows_read: int  # over all passes
     seconds: float
-    history: list[dict[str, Any]] = field(repr=False)
+    history: list[dict[str, Any]]
     notes: list[str]
     interrupted: bool = False
+
+    def __repr__(self) -> str:
+        """Without an exact value's bounds, which only repeat it."""
+        names = ["value", *["low", "high"] * (not self.exact), "exact", "rows", "rows_read"]
+        shown = [f"{name}={getattr(self, name)!r}" for name in names] + [f"seconds={self.seconds:.3g}"]
+        shown += [
+            f"{name}={getattr(self, name)!r}" for name in ("notes", "interrupted") if getattr(self, name)
+        ]
+        return f"Result({', '.join(shown)})"
 
 
 class Interrupted(KeyboardInterrupt):
