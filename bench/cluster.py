@@ -34,15 +34,7 @@ class LoopbackCluster(contextlib.ExitStack):
         for name in "ab":
             if name not in self.workers or self.workers[name].poll() is not None:
                 (self.root / name).mkdir(exist_ok=True)
-                options = [
-                    "--name",
-                    name,
-                    "--nthreads",
-                    str(self._threads),
-                    "--no-nanny",
-                    "--memory-limit",
-                    "0",
-                ]
+                options = [f"--name={name}", f"--nthreads={self._threads}", "--no-nanny", "--memory-limit=0"]
                 self.workers[name] = self._start(self.root / name, "worker", *options)
         self.client.wait_for_workers(2, timeout=60)
 

@@ -46,7 +46,7 @@ class Entry:
     """What was measured of one contender."""
 
     name: str
-    status: str = "ok"  # or "missing", "failed", "inaccurate"
+    status: str = "ok"  # or "missing", "failed", "inaccurate", "given up"
     detail: str = ""
     version: str | None = None
     first_seconds: float | None = None  # with imports and compiling
@@ -108,7 +108,8 @@ class Contest:
             if entry.status == "ok":
                 enough = step, copy.deepcopy(entry)
             elif entry.seconds[0] > bar:
-                entry.detail += ", and already slower than another peer" if rivals else ", and given up"
+                entry.status = "given up"
+                entry.detail += ", and already slower than another peer" * (bar in rivals)
                 return None
             else:
                 too_little = step
@@ -165,15 +166,12 @@ def _next_step(efforts: Sequence[Any], step: int, time_to_spare: float) -> int:
     return min(max(step + 1, bisect.bisect_left(efforts, efforts[step] * growth)), len(efforts) - 1)
 
 
-def speedup(entries: Sequence[Entry]) -> tuple[float | None, str | None]:
-    """The fastest accepted peer's time over the first contender's, and that peer's name.
+def fastest_rival(entries: Sequence[Entry]) -> Entry | None:
+    """The quickest peer that was accepted or given up. One that was given up needs longer than it shows.
 
     Where all contenders are ours, the first is compared with the others.
     """
-    subject, *others = entries
+    others = entries[1:]
     rivals = [entry for entry in others if not entry.ours] or others
-    finishers = [(entry.median, entry.name) for entry in rivals if entry.status == "ok" and entry.median]
-    if subject.status != "ok" or not subject.median or not finishers:
-        return None, None
-    seconds, name = min(finishers)
-    return seconds / subject.median, name
+    timed = [entry for entry in rivals if entry.status in ("ok", "given up") and entry.median]
+    return min(timed, key=lambda entry: entry.median or 0, default=None)

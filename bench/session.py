@@ -1,5 +1,6 @@
 """What a case is given: sizes, a scratch folder, and three ways to report (compare, record, plot)."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -7,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bench.contest import Contender, Contest, Entry, speedup
+from bench.contest import Contender, Contest, Entry, fastest_rival
 
 T = TypeVar("T")
 Case = Callable[["Bench"], None]
@@ -59,16 +60,20 @@ class Bench:
         score_name: str = "score",
         target: float | None = None,
         repeats: int | None = None,
+        patience: float = math.inf,
     ) -> dict[str, Any]:
         """Time the contenders in turn, ours first. Returns the finding, with `speedup` and `medians`.
 
         `score` judges every output off the clock, and a contender counts only if `accept(score)`.
         `target` is the least speed-up wanted over the fastest peer: 0.5 means "at most twice as slow".
+        A peer that is still inaccurate after `patience` seconds is given up, which bounds the ratio.
         """
         named = {name: c if isinstance(c, Contender) else Contender(c) for name, c in contenders.items()}
         named = {name: c for name, c in named.items() if Entry(name).ours or re.search(self.peers, name)}
-        entries = Contest(score, accept, repeats or self.repeats, self.patience).hold(named)
-        ratio, rival = speedup(entries)
+        entries = Contest(score, accept, repeats or self.repeats, min(patience, self.patience)).hold(named)
+        ours, rival = entries[0], fastest_rival(entries)
+        ratio = rival.median / ours.median if rival and rival.median and ours.median else None
+        ratio = ratio if ours.status == "ok" else None
         finding = {
             "kind": "comparison",
             "title": title,
@@ -76,7 +81,8 @@ class Bench:
             "entries": [asdict(entry) | {"ours": entry.ours} for entry in entries],
             "medians": {entry.name: entry.median for entry in entries},
             "speedup": ratio,
-            "rival": rival,
+            "rival": rival and rival.name,
+            "is_lower_bound": bool(rival and rival.status == "given up"),
             "target": target,
             "met": None if target is None or ratio is None or self.quick else ratio >= target,
         }

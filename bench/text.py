@@ -28,6 +28,7 @@ def verdict(finding: Finding) -> str:
         text = (
             f"{finding['speedup']:.3g}x the speed of {finding['rival']}" if finding["speedup"] else "no ratio"
         )
+        text = "over " * finding["is_lower_bound"] + text
         limits = [f"at least {finding['target']:.3g}x"] if finding["target"] else []
     outcome = {True: ": met", False: ": MISSED", None: ""}[finding["met"]]
     return f"{text} (target {' and '.join(limits)}{outcome})" if limits else text

@@ -108,15 +108,7 @@ def _add_validation(page: Page, grid: list[Record]) -> None:
                 x, loss, error, marker="o", capsize=3, label=f"{other} = {show(value)}" * (len(lines) > 1)
             )
         if pruned := [(p[varied], p["loss"]) for points in lines.values() for p in points if p.get("pruned")]:
-            axes.scatter(
-                np.array(pruned)[:, 0],
-                np.array(pruned)[:, 1],
-                marker="x",
-                s=90,
-                color="black",
-                label="pruned",
-                zorder=3,
-            )
+            axes.plot(*zip(*pruned, strict=True), "kx", markersize=10, label="pruned", zorder=3)
 
 
 def _add_descent(page: Page, records: list[Record], rows: int) -> None:
@@ -168,14 +160,7 @@ def _add_candidates(page: Page, records: list[Record], rows: int) -> None:
             )
             axes.figure.colorbar(marks, label="share of the rows read when pruned")
         if kept:
-            axes.scatter(
-                np.array(kept)[:, 0],
-                np.array(kept)[:, 1],
-                color="#999",
-                s=10,
-                label="kept",
-                rasterized=len(kept) > 2000,
-            )
+            axes.plot(*zip(*kept, strict=True), ".", color="#999", label="kept", rasterized=len(kept) > 2000)
             axes.plot(*zip(*winners, strict=True), "o-", color=ORANGE, markersize=5, label="winner")
 
 

@@ -58,6 +58,16 @@ def test_a_long_ladder_is_timed_at_its_least_accepted_effort(tmp_path):
     assert finding["rival"] == "best" and "already slower" in finding["entries"][3]["detail"]
 
 
+def test_a_peer_that_is_given_up_bounds_the_ratio(bench):
+    contenders = {
+        "glade": lambda: Timed(2, True),
+        "slow": lambda: Timed(100, True),
+        "unfinished": Contender(lambda effort: Timed(effort, False), efforts=[4, 12, 500]),
+    }
+    finding = bench.compare("job", contenders, score=float, accept=bool, patience=10)
+    assert (finding["rival"], finding["speedup"], finding["is_lower_bound"]) == ("unfinished", 6, True)
+
+
 def test_the_evaluator_agrees_with_scikit_learn():
     data = data_gen.Classify(rows=2000, width=5, correlated=True).in_memory()
     x, y = data["features"].astype(np.float64), data["label"]
