@@ -1,7 +1,6 @@
-"""Loss against time: models taken from a run as it goes, and scored while the clock is stopped."""
+"""Loss against time: models taken from a run as it goes, and scored afterwards."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from glas.descent.descent import Descent
 
 Curve = list[tuple[float, float]]
 
-SPACING = 1.6  # scoring is slow, so a model is scored only once the time has grown by this factor
+SPACING = 1.4  # scoring is slow, so a model is kept only once the time has grown by this factor
 
 
 def problem_of(table: glade.Table, loss: str) -> LinearProblem:
@@ -30,27 +29,18 @@ def curve(
     engine: glade.Engine, gla: glade.GLA, table: glade.Table, problem: LinearProblem, seconds: float
 ) -> Curve:
     """The objective of the run's best model so far, until it ends or `seconds` have passed."""
-    for _ in zip(range(3), engine.stream(gla, table), strict=False):  # compiles, and starts the workers
+    for _ in zip(range(3), engine.stream(gla, table), strict=False):  # compiles
         pass
-    points: Curve = []
-    for elapsed, model, is_last in _models(engine.stream(gla, table), seconds):
-        if is_last or not points or elapsed > SPACING * points[-1][0]:
-            points.append((elapsed, problem.objective(model.coef, model.intercept)))
-    return points
-
-
-def _models(results: Iterator[glade.Result], seconds: float) -> Iterator[tuple[float, Any, bool]]:
-    elapsed, model = 0.0, None
-    while elapsed < seconds:
-        started = time.perf_counter()
-        if (result := next(results, None)) is None:
+    kept: list[tuple[float, Any]] = []
+    started = time.perf_counter()
+    for result in engine.stream(gla, table):
+        elapsed = time.perf_counter() - started
+        if len(kept) > 1 and kept[-1][0] < SPACING * kept[-2][0]:
+            kept.pop()
+        kept.append((elapsed, result.value))
+        if elapsed > seconds:
             break
-        if model is not None:
-            paused = time.perf_counter()
-            yield elapsed, model, False
-            started += time.perf_counter() - paused
-        elapsed, model = elapsed + time.perf_counter() - started, result.value
-    yield elapsed, model, True
+    return [(elapsed, problem.objective(model.coef, model.intercept)) for elapsed, model in kept]
 
 
 @dataclass

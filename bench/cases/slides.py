@@ -58,6 +58,10 @@ def plot_curves(
     bench.plot(
         "The same, as the distance from the lowest objective", gaps, x="seconds", y="relative gap", log="xy"
     )
+    for gap in (1e-2, 1e-4):
+        for name, points in gaps.items():
+            if arrivals := [seconds for seconds, distance in points if distance <= gap]:
+                bench.record(f"{name}: first seen within {gap:g} of the lowest", arrivals[0], "s")
 
 
 @case
