@@ -23,9 +23,10 @@ class Convergence:
         self.tolerance = tolerance
         self.values: list[float] = []  # at the exact points since the smoothing last changed
         self.earlier = 0  # how many came before that
+        self.decrements: list[float] = []  # at every point
         self.floor: float | None = None
         self.next_examination = 0
-        self.rule = ""
+        self.rule, self.excess = "", np.inf  # what judged the latest point, and its gap over the goal
 
     def size(self, point: Point) -> float:
         """What gaps are relative to: the objective, with a floor for optima at or near zero."""
@@ -33,21 +34,40 @@ class Convergence:
             self.floor = max(abs(point.objective) * max(self.objective.precision, 1e-9), 1e-300)
         return max(abs(point.objective), self.floor)
 
-    def gap(self, point: Point, proposal: Proposal, goal: float) -> Generator["glade.Pass", Any, float]:
-        """The estimated distance from the point's objective down to the optimum."""
+    def gap(
+        self, point: Point, proposal: Proposal, goal: float, is_stuck: bool
+    ) -> Generator["glade.Pass", Any, float]:
+        """The estimated distance from the point's objective down to the optimum.
+
+        A flat valley can fool the trend. So where there is a bound, the trend counts only if an examiner
+        checks it, or if descent `is_stuck` at the limit of its precision.
+        """
         if point.exact and point.value < min(self.values[-1:], default=np.inf):
             self.values.append(point.value)
+        self.decrements.append(proposal.decrement)
+        bound = self._bound(point, proposal)
         if proposal.gap is not None:
             gap, self.rule = proposal.gap, "the Newton decrement"
+        elif bound < np.inf and not (self.examiner or is_stuck):
+            gap = np.inf
         else:
             gap, self.rule = self._trend(point, proposal), "its trend"
-            if self.examiner and gap <= goal:
+            if self.examiner and gap <= goal < bound:
                 gap, self.rule = (yield from self._examine(self.examiner, point)), "the Newton decrement"
         # Rows' slopes would shift on the way to the smoothed optimum, hence the cross term.
         gap = (math.sqrt(max(gap, 0) + point.noise) + math.sqrt(max(point.slack, 0))) ** 2
-        if point.exact and (bound := self.objective.gap_bound(point) + point.slack) < gap:
-            gap, self.rule = bound, "the duality gap"
+        if bound + point.slack <= gap:
+            gap, self.rule = bound + point.slack, "the duality gap"
+        self.excess = (gap if gap < np.inf else TREND_SAFETY * proposal.decrement) / goal
         return gap
+
+    def iterations_left(self) -> float:
+        """Before the goal is reached, if the decrement goes on falling as it has of late."""
+        half = len(self.decrements) // 2
+        earlier, latest = self.decrements[-1 - half], self.decrements[-1]
+        if not 0 < latest < earlier:
+            return np.inf
+        return half * math.log(max(self.excess, 1)) / math.log(earlier / latest)
 
     def reason(self) -> str:
         if not self.objective.convex:
@@ -66,6 +86,10 @@ class Convergence:
         self.next_examination = 0
         return self.objective.smoothing * float(np.clip((0.4 * goal / point.slack) ** 0.6, 0.25, 0.8))
 
+    def _bound(self, point: Point, proposal: Proposal) -> float:
+        """On the gap to the smoothed optimum."""
+        return self.objective.gap_bound(point, proposal.heavy) + proposal.heavy_gap if point.exact else np.inf
+
     def _left_in_stage(self, point: Point, proposal: Proposal) -> float:
         """A rough figure, which only decides when to move on."""
         if proposal.gap is not None:
@@ -75,7 +99,7 @@ class Convergence:
         recent = (
             self.values[len(self.values) * 2 // 3 - 1] - self.values[-1] if len(self.values) > 3 else np.inf
         )
-        return min(self.objective.gap_bound(point), (1 if self.examiner else 10) * recent)
+        return min(self._bound(point, proposal), (1 if self.examiner else 10) * recent + proposal.heavy_gap)
 
     def _trend(self, point: Point, proposal: Proposal) -> float:
         """What is left to gain, if each stretch of iterations gains a fixed share of the one before."""

@@ -13,7 +13,7 @@ from glas.models.objective import Line, Objective, Point
 from .convergence import SLACK_SHARE, Convergence
 from .direction import Proposal, Steepest
 from .fit import Fit, Report
-from .newton import Newton, newton_pays
+from .newton import Newton, hessian_price
 from .options import DescentOptions
 from .quasi_newton import QuasiNewton
 from .race import Race
@@ -28,6 +28,8 @@ Passes = Generator["glade.Pass", Any, T]
 SMOOTH_TOLERANCE, CORNER_TOLERANCE = 1e-6, 1e-4
 MOST_FAILURES = 12
 MOST_UNSEEN_GAINS = 50
+# Prices of a Hessian, in passes: one that is no burden, and ones that a short and a long descent can afford.
+CHEAP, MODEST, DEAR = 2, 10, 50
 
 
 @dataclass(frozen=True)
@@ -44,34 +46,33 @@ class Descent:
     ) -> None:
         self.objective = objective = copy.copy(objective)  # its smoothing will change
         self.options, self.run, self.report, self.resumable = options, run, report, resumable
-        rows, steepest = run.table.rows, options.method == "bgd"
-        spare = spare_memory(objective, run.workers, run.memory)
-        tolerance = options.tolerance or (CORNER_TOLERANCE if objective.smoothing else SMOOTH_TOLERANCE)
-        newton = (
-            Newton(objective, rows, max(tolerance, run.error or 0))
-            if newton_pays(objective, rows, run.memory)
-            else None
-        )
-        self.direction = (
-            Steepest(objective, rows) if steepest else newton or QuasiNewton(objective, rows, spare * 0.7)
-        )
-        self.distribution = StepDistribution(1.0, seed=run.seed) if steepest else StepLadder()
-        self.sizing = Sizing(objective, options, run.workers, spare if steepest else spare * 0.3)
-        self.convergence = Convergence(objective, tolerance, newton if steepest else None)
-        # A quasi-Newton method learns from differences of gradients, which sampling noise would swamp.
-        sampling = (
-            Approximate(objective, rows)
-            if steepest
-            else Growing(objective, rows, not run.error)
-            if newton
-            else None
-        )
-        self.sampling = sampling if options.approximate and sampling and sampling.pays else Exact()
-
         self.iteration = self.failures = self.unseen_gains = 0
         self.searching = True  # whether the first step drawn was a poor guess last time
         self.best: Fit | None = None
         self.gap: float | None = None  # relative, at the latest point
+
+        rows, spare = run.table.rows, spare_memory(objective, run.workers, run.memory)
+        tolerance = options.tolerance or (CORNER_TOLERANCE if objective.smoothing else SMOOTH_TOLERANCE)
+        self.price = hessian_price(objective, rows, run.workers, run.memory)
+        newton = Newton(objective, rows, max(tolerance, run.error or 0)) if self.price < np.inf else None
+        growing = Growing(objective, rows, must_confirm=not run.error)
+        self.reserve: Newton | None = None  # takes over if the quasi-Newton direction proves the slower way
+        self.direction: Steepest
+        self.sampling: Exact
+        if options.method == "bgd":
+            self.direction, self.sampling = Steepest(objective, rows), Approximate(objective, rows)
+        elif newton and self.price <= (DEAR if growing.pays else CHEAP):
+            self.direction, self.sampling = newton, growing
+        else:  # it learns from differences of gradients, which sampling noise would swamp
+            self.direction, self.sampling = QuasiNewton(objective, rows, 0.7 * spare), Exact()
+            self.reserve = newton
+        if not (options.approximate and self.sampling.pays):
+            self.sampling = Exact()
+        is_steepest = options.method == "bgd"
+        self.distribution = StepDistribution(1.0, seed=run.seed) if is_steepest else StepLadder()
+        self.sizing = Sizing(objective, options, run.workers, spare if is_steepest else 0.3 * spare)
+        examines = self.price <= (DEAR if is_steepest else 0 if np.any(objective.penalty.l2) else MODEST)
+        self.convergence = Convergence(objective, tolerance, newton if examines else None)
 
     def first_weights(self, start: np.ndarray | None) -> np.ndarray:
         if self.resumable and self.run.restored is not None:
@@ -150,6 +151,10 @@ class Descent:
         """Ends an iteration."""
         self.iteration += 1
         self._offer(point, candidates)
+        if self.reserve and self._is_crawling():
+            self.direction, self.distribution, self.reserve = self.reserve, StepLadder(), None
+            self.failures = 0
+            self.direction.restart()
         if self.resumable:
             self.run.checkpoint(
                 (point.weights, self.objective.smoothing, self.iteration, self.distribution, self.sampling)
@@ -160,7 +165,10 @@ class Descent:
         if point.exact and (reason := self.objective.why_unbounded(point)):
             return (yield from self.unconverged(reason))
         size, goal = self.convergence.size(point), self._goal(point)
-        gap = yield from self.convergence.gap(point, proposal, goal)
+        is_stuck = self.failures >= MOST_FAILURES or bool(
+            self.failures and proposal.decrement <= 1e-16 * size and point.slack <= SLACK_SHARE * goal
+        )
+        gap = yield from self.convergence.gap(point, proposal, goal, is_stuck)
         self.gap = gap / size if np.isfinite(gap) else None
         self.sampling.update(point, proposal.decrement, goal)
         if point.exact and gap <= self.convergence.tolerance * size:
@@ -172,9 +180,7 @@ class Descent:
                     f"the objective is within error = {self.run.error:g} of the optimum"
                 )
             )
-        if self.failures >= MOST_FAILURES or (
-            self.failures and proposal.decrement <= 1e-16 * size and point.slack <= SLACK_SHARE * goal
-        ):
+        if is_stuck:
             if not self.objective.convex:
                 return self._final(converged=True, reason=self.convergence.reason())
             return (
@@ -198,6 +204,15 @@ class Descent:
 
     def _goal(self, point: Point) -> float:
         return max(self.convergence.tolerance, self.run.error or 0) * self.convergence.size(point)
+
+    def _is_crawling(self) -> bool:
+        """Whether Newton's method would finish sooner. The forecast is trusted only so far ahead."""
+        if self.failures >= 3 or self.convergence.next_examination:
+            return True
+        spent = len(self.convergence.decrements)
+        hessians = 10 if self.objective.smoothing else 1 if self.objective.quadratic else 3
+        outlook = min(max(spent, self.convergence.iterations_left()), 10 * spent)
+        return spent >= 4 and outlook > hessians * self.price
 
     def _downhill_by_slopes(self, race: Race, current: Point) -> Point:
         """The first candidate, if rounding hid its gain but the slopes at both ends show one."""

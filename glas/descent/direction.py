@@ -9,12 +9,18 @@ import numpy as np
 import glade
 from glas.models.objective import Objective, Point
 
+# The decrement is half the gap on a logistic tail, and less where a sample overstates the curvature.
+SAFETY = 4.0
+
 
 @dataclass(frozen=True)
 class Proposal:
     direction: np.ndarray
     decrement: float  # the gain that a step of one would bring, if the curvature were as assumed
     gap: float | None = None  # how far the point is above the optimum, if the curvature is known well enough
+    # Failing that, some weights whose curvature is known, and how far they alone are from their best.
+    heavy: np.ndarray | None = None
+    heavy_gap: float = 0.0
 
 
 Proposing = Generator["glade.Pass", Any, Proposal]

@@ -8,29 +8,27 @@ import numpy as np
 import glade
 from glas.models.objective import Objective, Point
 
-from .direction import Proposal, Proposing, Steepest
+from .direction import SAFETY, Proposal, Proposing, Steepest
 from .quadratic import Quadratic
 
 WIDEST = 4000
-# The decrement is half the gap on a logistic tail, and less where the sample overstates the curvature.
-SAFETY = 4.0
 TRIFLE = 4e6  # CPU cycles that are lost in the overhead of an iteration
-FEWEST_ROWS, MOST_ROWS = (
-    12,
-    2000,
-)  # per weight; with k, a step leaves about 1 / k of the gap
+FEWEST_ROWS, MOST_ROWS = 12, 2000  # per weight; with k, a step leaves about 1 / k of the gap
 LEAST_CAUTION = 2e-3
 FAR_ROWS = 0.01  # the curvature of a row some five units from a corner, over the squared smoothing
 
 
-def newton_pays(objective: Objective, rows: int, memory: int) -> bool:
-    """Whether a Hessian costs less than the extra passes that a quasi-Newton method would need."""
+def hessian_price(objective: Objective, rows: int, workers: int, memory: int) -> float:
+    """What it costs to sample and factorise a Hessian, in exact passes. Infinite where there is none."""
     size = objective.size
     if objective.hessian_cost is None or size > WIDEST or 128 * size**2 > memory:
-        return False
-    cost = min(rows, FEWEST_ROWS * size) * objective.hessian_cost + size**3 / 30
-    passes_saved = 100 if objective.smoothing else 20
-    return cost <= passes_saved * (rows * objective.row_cost + TRIFLE)
+        return np.inf
+    sampling = min(rows, FEWEST_ROWS * size) * objective.hessian_cost
+    return (sampling + workers * _solving_cost(size)) / (rows * objective.row_cost + TRIFLE)
+
+
+def _solving_cost(size: int) -> float:
+    return size**2 * (20 + size / 35)
 
 
 class Newton(Steepest):
@@ -41,6 +39,7 @@ class Newton(Steepest):
         self.rows, self.row_cost = rows, objective.hessian_cost or 0.0
         self.tolerance = tolerance
         self.quadratic: Quadratic | None = None
+        self.far_rows: np.ndarray | None = None  # the first Hessian, whose wide corner takes in every row
         self.previous: Point | None = None
         self.decrement = np.inf  # the outlook at the last exact point
         self.effort = 1  # multiplies the Hessian's rows, once steps have failed
@@ -57,13 +56,16 @@ class Newton(Steepest):
         rows = self._wanted_rows(point, outlook)
         if self._is_stale(point, outlook, rows):
             yield from self._sample_hessian(point, rows)
+        elif self.quadratic is not None and point.exact and 4 * SAFETY * outlook < self.tolerance:
+            direction, decrement = self.quadratic.minimise(point.weights, point.gradient)
+            return Proposal(
+                direction, decrement, SAFETY * decrement
+            )  # well within the goal: no need to solve anew
         elif self.previous is not None and self.previous is not point:
             self._learn_from_step(self.previous, point)
 
-        # A sample's weakest directions are mostly noise, so they are held back. So are those that meet no row
-        # near a corner.
-        damping = 0.0 if point.exact else 0.1 * len(self.scales) / point.rows
-        direction, decrement = self._solve(point, damping + FAR_ROWS * (self.smoothing * self._blur()) ** 2)
+        # A sample's weakest directions are mostly noise, so they are held back.
+        direction, decrement = self._solve(point, 0.0 if point.exact else 0.1 * len(self.scales) / point.rows)
         decrement *= self._blur() ** 2  # the most by which blurring can have overstated the curvature
         self.previous, self.decrement = point, self._outlook(point) if point.exact else np.inf
         if self.caution and not self.smoothing:
@@ -111,7 +113,8 @@ class Newton(Steepest):
         if self.smoothing or is_slow or cost <= TRIFLE or rows >= 3 * self.sampled_rows:
             return True
         drift = 0.01 if cost < self.rows * self.objective.row_cost else 0.3
-        return abs(self.sampled_at - point.value) > drift * point.value or self._disagrees(point)
+        has_moved = not self.objective.quadratic and abs(self.sampled_at - point.value) > drift * point.value
+        return has_moved or self.sampled_at == np.inf or self._disagrees(point)
 
     def _disagrees(self, point: Point) -> bool:
         """Whether the exact diagonal shows the Hessian to be far off somewhere, as for a rare feature."""
@@ -127,7 +130,7 @@ class Newton(Steepest):
 
     def _sample_hessian(self, point: Point, rows: int) -> Generator["glade.Pass", Any, None]:
         self.sampled_at, self.sampled_rows = point.value, rows
-        self.cost = self.sampled_rows * self.row_cost + self.objective.size**3 / 30
+        self.cost = self.sampled_rows * self.row_cost + _solving_cost(self.objective.size)
         blur = self.smoothing * self._blur()
         self.hessian = yield from self.objective.careful_hessian(
             point, self.sampled_rows, self.everywhere, blur
@@ -152,9 +155,13 @@ class Newton(Steepest):
             match_secant(self.hessian, step, change)
 
     def _solve(self, point: Point, damping: float) -> tuple[np.ndarray, float]:
-        hessian, extra = self.hessian.copy(), (1e-12 + damping) * self.scales
+        hessian, extra = self.hessian.copy(), (1e-14 + damping) * self.scales
+        if self.smoothing:  # holds back the directions that meet no row near a corner
+            if self.far_rows is None:
+                self.far_rows = _with_diagonal(hessian, self.scales)
+            hessian += FAR_ROWS * (self.smoothing * self._blur()) ** 2 * self.far_rows
         if point.diagonal is not None and self.sampled_rows < self.rows:
-            sampled = self.objective.hessian_diagonal(hessian)
+            sampled = self.objective.hessian_diagonal(self.hessian)
             extra += np.where(point.diagonal > 2 * sampled, point.diagonal - sampled, 0)
         self.objective.penalty.add_curvature(extra)
         hessian.flat[:: len(hessian) + 1] += extra
@@ -162,9 +169,17 @@ class Newton(Steepest):
         return self.quadratic.minimise(point.weights, point.gradient)
 
 
+def _with_diagonal(hessian: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    """The same correlations, on other scales."""
+    factors = np.sqrt(diagonal / np.maximum(hessian.diagonal(), 1e-12 * diagonal))
+    scaled = hessian * factors * factors[:, None]
+    np.fill_diagonal(scaled, diagonal)
+    return scaled
+
+
 def match_secant(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:
     """The BFGS update, in place: makes the Hessian agree with the `change` in the gradient over `step`."""
     expected = hessian @ step
     if 0.1 < (change @ step) / max(expected @ step, 1e-300) < 10:
-        hessian += np.outer(change, change / (change @ step))
-        hessian -= np.outer(expected, expected / (expected @ step))
+        vectors = np.array([change, expected])
+        hessian += (vectors.T / [change @ step, -(expected @ step)]) @ vectors

@@ -1,12 +1,12 @@
 """The quadratic model of the objective around a point, minimised without touching the data."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 import glade
 from glas.models.penalty import Penalty
 
 SWEEPS, ROUNDS = 10, 200
+NARROW = 400  # up to this size SciPy's quicker factorisation does not repay its import
 
 
 class Quadratic:
@@ -18,25 +18,24 @@ class Quadratic:
         hessian /= self.units[:, None]
         self.hessian, ridge = hessian, max(4 * precision, 1e-14 * len(hessian) ** 0.5)
         # Dependent columns leave the matrix singular but for rounding, which the least ridge must outweigh.
-        while True:
-            np.fill_diagonal(hessian, 1 + ridge)
-            self.factor, failed = lapack.dpotrf(hessian.T, lower=True, clean=False)
-            if not failed:
-                return
+        while (factor := _cholesky(hessian, ridge)) is None:
             if ridge > len(hessian):
                 raise glade.GladeError(
                     "the objective's curvature is not finite; rescale the largest features"
                 )
             ridge *= 10
+        self.factor = factor
 
     def whiten(self, gradients: np.ndarray) -> np.ndarray:
-        return lapack.dtrtrs(self.factor, (gradients / self.units).T, lower=True)[0].T
+        whitened = np.ascontiguousarray(gradients / self.units)
+        _solve_lower(self.factor, whitened.reshape(-1, len(self.units)), False)
+        return whitened
 
     def minimise(self, weights: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, float]:
         """The best move, and the gain that it promises."""
         slope = gradient / self.units
         if not self.penalty.l1:
-            move = -lapack.dpotrs(self.factor, slope, lower=True)[0]
+            move = -_solve(self.factor, slope)
             return move / self.units, -float(slope @ move) / 2
         thresholds = np.zeros(len(weights))
         self.penalty.penalised(thresholds)[:] = self.penalty.l1 / self.penalty.penalised(self.units)
@@ -44,6 +43,43 @@ class Quadratic:
         target = _lasso(self.hessian, slope, start, thresholds)
         move = np.where(target == 0, -weights, (target - start) / self.units)
         return move, max(-_change(self.hessian, slope, start, target, thresholds), 0.0)
+
+
+def _cholesky(matrix: np.ndarray, ridge: float) -> np.ndarray | None:
+    """Sets the diagonal to 1 + `ridge`, and returns the lower factor if there is one."""
+    np.fill_diagonal(matrix, 1 + ridge)
+    if len(matrix) <= NARROW:
+        try:
+            return np.linalg.cholesky(matrix)
+        except np.linalg.LinAlgError:
+            return None
+    from scipy.linalg import lapack
+
+    upper, failed = lapack.dpotrf(matrix.T, clean=False)
+    return None if failed else upper.T
+
+
+def _solve(factor: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    solution = vector.copy()
+    _solve_lower(factor, solution[None], True)
+    return solution
+
+
+@glade.jit(fastmath=True, _nrt=False)
+def _solve_lower(factor: np.ndarray, vectors: np.ndarray, and_upper: bool) -> None:
+    """Divides each vector, in place, by the lower triangle of `factor`, and then perhaps by its transpose."""
+    size = len(factor)
+    for i in range(size):
+        for v in range(len(vectors)):
+            known = 0.0
+            for j in range(i):
+                known += factor[i, j] * vectors[v, j]
+            vectors[v, i] = (vectors[v, i] - known) / factor[i, i]
+    for i in range(size - 1 if and_upper else -1, -1, -1):
+        for v in range(len(vectors)):
+            found = vectors[v, i] = vectors[v, i] / factor[i, i]
+            for j in range(i):
+                vectors[v, j] -= factor[i, j] * found
 
 
 def _lasso(hessian: np.ndarray, slope: np.ndarray, start: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
@@ -71,9 +107,9 @@ def _solve_on_support(
     if not len(support):
         return x, True
     block, held, limits = hessian[np.ix_(support, support)], x[support], thresholds[support]
-    _, move, failed = lapack.dposv(block.T, -(gradient[support] + limits * np.sign(held)), lower=True)
-    if failed:
+    if (factor := _cholesky(block, hessian[0, 0] - 1)) is None:
         return x, True
+    move = _solve(factor, -(gradient[support] + limits * np.sign(held)))
     reach = np.divide(-held, move, np.full(len(held), np.inf), where=(held * move < 0) & (limits > 0))
     first = min(reach.min(), 1.0)
     # Stopping at the first weight to reach zero always gains. Going further may shed many at once.

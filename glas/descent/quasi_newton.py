@@ -4,7 +4,8 @@ import numpy as np
 
 from glas.models.objective import Objective, Point
 
-from .direction import Proposal, Proposing, Steepest
+from .direction import SAFETY, Proposal, Proposing, Steepest
+from .heavy import HeavyWeights
 
 FEWEST_PAIRS, MOST_PAIRS = 6, 30
 SINGLE_PRECISION_FROM = 20_000  # weights; beyond this, reading the history takes much of an iteration
@@ -29,10 +30,34 @@ class QuasiNewton(Steepest):
         self.products = np.zeros((pairs, pairs))  # of each step with each later change in the gradient
         self.order: list[int] = []  # the rows in use, oldest first
         self.previous: Point | None = None
+        self.heavy: HeavyWeights | None = None
+        self.is_surveyed = self.moves_heavy = False
         self.cost = 3.0 * pairs * objective.size
 
     def propose(self, point: Point) -> Proposing:
-        yield from ()
+        """The L-BFGS direction, or a Newton step on the heavy weights alone where that promises more."""
+        if not self.is_surveyed:
+            self.is_surveyed, found = True, (yield from self.objective.heavy_weights())
+            self.heavy = found and HeavyWeights(self.objective, *found)
+        direction, decrement = self._direction(point)
+        if self.heavy is None:
+            return Proposal(direction, decrement)
+        move, gain = self.heavy.minimise(point, self.scales)
+        self.moves_heavy = gain > 2 * decrement
+        if self.moves_heavy:
+            # Such a step says nothing of the curvature that the other steps meet.
+            direction, self.previous = np.zeros_like(direction), None
+            direction[self.heavy.places] = move
+            direction = self.objective.balanced(direction)
+        return Proposal(direction, max(decrement, gain), heavy=self.heavy.places, heavy_gap=SAFETY * gain)
+
+    def move(self, weights: np.ndarray, direction: np.ndarray, step: float) -> np.ndarray:
+        return step * direction if self.moves_heavy else super().move(weights, direction, step)
+
+    def restart(self) -> None:
+        self.previous = None
+
+    def _direction(self, point: Point) -> tuple[np.ndarray, float]:
         if self.previous is not None and self.previous is not point:
             self._remember(self.previous, point)
         self.previous, penalty = point, self.objective.penalty
@@ -48,13 +73,10 @@ class QuasiNewton(Steepest):
         if not slope @ direction < 0:
             self.order.clear()
             direction = -slope * inverse
-        return Proposal(direction, -float(slope @ direction) / 2)
+        return self.objective.balanced(direction), -float(slope @ direction) / 2
 
     def _is_tame(self) -> bool:
         return bool(self.scales.min() > 1e-20 and self.scales.max() < 1e30)
-
-    def restart(self) -> None:
-        self.previous = None
 
     def _inverse_diagonal(self, point: Point) -> np.ndarray:
         if point.diagonal is None:

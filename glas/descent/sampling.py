@@ -26,6 +26,11 @@ class Looks:
 class Exact:
     """Every pass reads every row, for every candidate."""
 
+    @property
+    def pays(self) -> bool:
+        """Whether the table is large enough for this way of sampling."""
+        return True
+
     def looks(self, prune: bool = True) -> Looks:
         return Looks()
 

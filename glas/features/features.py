@@ -32,7 +32,13 @@ class Features:
     """
 
     def __init__(
-        self, recipe: Recipe, table: glade.Table, *, dtype: DTypeLike = np.float32, centre: bool = True
+        self,
+        recipe: Recipe,
+        table: glade.Table,
+        *,
+        dtype: DTypeLike = np.float32,
+        centre: bool = True,
+        in_place: bool = True,
     ) -> None:
         self.columns, self.width = recipe.columns, recipe.width
         self.table_rows, self.table_shuffled = table.rows, table.shuffled
@@ -47,7 +53,7 @@ class Features:
         self.is_sparse = any(e.is_text for e in recipe.encodings) or any(
             isinstance(column, glade.SparseColumn) for column in columns
         )
-        self.in_place = len(columns) == 1 and _can_stay(recipe.encodings[0], columns[0], centre)
+        self.in_place = in_place and len(columns) == 1 and _can_stay(recipe.encodings[0], columns[0], centre)
         self._plan = _Plan(recipe)
         statistics = [
             self._add(encoding, column, start, table.rows, centre and not self.in_place)

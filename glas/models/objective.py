@@ -61,6 +61,8 @@ class Objective:
 
     # Without convexity there is no gap to certify, and descent stops when the objective stops improving.
     convex = True
+    # Whether the Hessian is the same everywhere.
+    quadratic = False
     # The width over which a corner in the loss is rounded off. Descent narrows it on a copy.
     smoothing = 0.0
     # The relative precision of the kernels' arithmetic.
@@ -93,6 +95,10 @@ class Objective:
         """A guess at the diagonal of the whole loss's Hessian, such as counts, to even out the weights."""
         return None
 
+    def balanced(self, vector: np.ndarray) -> np.ndarray:
+        """`vector`, less any part that cannot change the loss and that the optimum is known to lack."""
+        return vector
+
     def candidates(self, line: Line) -> "Candidates":
         """Override this to score a whole line at once, or to convert the weights just once for a pass."""
         return Candidates(self, line)
@@ -124,8 +130,19 @@ class Objective:
         """
         return self.hessian(point, 4 * rows if everywhere else rows)
 
-    def gap_bound(self, point: Point) -> float:
-        """A bound, such as a duality gap, on how far an exact point's `value` is from the least."""
+    def heavy_weights(self) -> Generator["glade.Pass", Any, tuple[np.ndarray, np.ndarray] | None]:
+        """The few weights that the penalty hardly holds, for a model too wide for a whole Hessian.
+
+        Their places, as [groups, count], and the Hessian within any one group, scaled to a unit diagonal.
+        """
+        yield from ()
+        return None
+
+    def gap_bound(self, point: Point, apart: np.ndarray | None = None) -> float:
+        """A bound, such as a duality gap, on how far an exact point's `value` is from the least.
+
+        It leaves out the share of the weights `apart`, which the caller judges by their curvature.
+        """
         return np.inf
 
     def why_unbounded(self, point: Point) -> str | None:

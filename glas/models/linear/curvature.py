@@ -43,7 +43,7 @@ class Curvature(glade.GLA):
                 _add_sparse_products(matrix, rows, weights, shift, state.products)
             else:
                 state.waiting.append(_gather(matrix, rows, weights, shift))
-        if sum(map(len, state.waiting)) >= max(LEAST_BATCH, 2 * len(shift)):
+        if sum(map(len, state.waiting)) >= max(LEAST_BATCH, len(shift) // 2):
             state.products += _products(state.waiting)
             state.waiting.clear()
 
@@ -60,6 +60,11 @@ class Curvature(glade.GLA):
 def _products(batches: list[np.ndarray]) -> np.ndarray:
     rows = batches[0] if len(batches) == 1 else np.concatenate(batches)
     return rows.T @ rows
+
+
+def add_mirrored(matrix: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """matrix += a b' + b a'"""
+    matrix += np.array([a, b]).T @ np.array([b, a])
 
 
 @glade.jit

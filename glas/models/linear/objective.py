@@ -3,17 +3,17 @@
 import functools
 import math
 from collections.abc import Generator
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import glade
 from glas.features import Features, Target
-from glas.models.objective import Line, Objective, Penalty, Point
+from glas.models.objective import Line, Point
 
+from .base import FeatureObjective
 from .candidates import LinearCandidates
-from .curvature import Curvature
+from .curvature import Curvature, add_mirrored
 from .losses import LOGISTIC, SQUARED, Loss
 
 FIRST_SMOOTHING = 1.0
@@ -23,29 +23,21 @@ COMMON = 1000  # a common feature is in more rows than this, and in more than on
 RARE = 30  # a sample says little about a class or feature of which it holds fewer rows
 
 
-class LinearObjective(Objective):
-    """The sum of weight * loss(x.coef + intercept, y) over rows, plus the penalty on `coef`.
-
-    The weights are `coef`, then the score at `centre`, the features' means. That score stands in for the
-    intercept because it hardly depends on the coefficients.
-    """
+class LinearObjective(FeatureObjective):
+    """The sum of weight * loss(x.coef + intercept, y) over rows, plus the penalty on `coef`."""
 
     def __init__(
         self, features: Features, target: Target, loss: Loss, l1: float, l2: float, fit_intercept: bool = True
     ) -> None:
-        self.features, self.target, self.loss, self.fit_intercept = features, target, loss, fit_intercept
-        self.size = features.width + fit_intercept
-        self.penalty = Penalty(float(l1), float(l2), free=int(fit_intercept))
-        self.centre = features.mean if fit_intercept else np.zeros(features.width)
-        self.spread = features.variance if fit_intercept else features.variance + features.mean**2
+        super().__init__(features, target, l1, l2, fit_intercept, outputs=1)
+        self.loss, self.quadratic = loss, loss is SQUARED
         # The intercept does a constant feature's work, whose gradient would be only rounding error.
         self.constants = np.flatnonzero((self.spread == 0) & (features.mean != 0))
         self.label_shift = target.mean if loss is SQUARED and fit_intercept else 0.0
         self.smoothing = FIRST_SMOOTHING if loss.corner else 0.0
         self.real: Any = _sparse_type(features, loss) if features.is_sparse else np.dtype(features.dtype).type
-        self.common = np.empty(
-            0, np.intp
-        )  # the features, and the intercept, whose float32 sums need emptying
+        # The features, and the intercept, whose float32 sums need emptying.
+        self.common = np.empty(0, np.intp)
         if features.is_sparse and self.real is np.float32:
             self.common = np.append(
                 np.flatnonzero(features.nonzeros > max(COMMON, features.table_rows / COMMON)), features.width
@@ -67,9 +59,6 @@ class LinearObjective(Objective):
             self.row_cost, self.gradient_cost = 12 + 0.75 * width * wordy, 1 + width * wordy / 15
             self.hessian_cost = 40 + width * wordy * (4 + width / 24)
 
-    def inputs(self) -> dict[str, Any]:
-        return {name: name for name in (*self.features.columns, *self.target.columns)}
-
     def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
         """`coef` and `intercept`, for the features as they are delivered."""
         coef = weights[: self.features.width]
@@ -85,7 +74,7 @@ class LinearObjective(Objective):
         """Zero coefficients, and about the best intercept for them."""
         mean = self.target.mean
         intercept = math.log(self.target.totals[1] / self.target.totals[0]) if self.loss is LOGISTIC else mean
-        return self.weights(np.zeros(self.features.width), intercept)
+        return np.append(np.zeros(self.features.width), [intercept] * self.fit_intercept)
 
     def scales(self) -> np.ndarray:
         return np.append(self.spread, [1.0] * self.fit_intercept) * (
@@ -94,18 +83,6 @@ class LinearObjective(Objective):
 
     def candidates(self, line: Line) -> LinearCandidates:
         return LinearCandidates(self, line)
-
-    def loss_and_gradient(
-        self, chunk: "glade.Chunk", weights: np.ndarray, gradient: np.ndarray | None
-    ) -> float:
-        candidates = self.candidates(Line.through(weights, graded=int(gradient is not None)))
-        state = SimpleNamespace(
-            **{name: np.zeros(f.shape, f.dtype) for name, f in candidates.fields().items()}
-        )
-        candidates.accumulate(state, chunk)
-        if gradient is not None:
-            gradient += candidates.gradient(state, 0)
-        return float(candidates.losses(state)[0])
 
     def centred_gradient(self, sums: np.ndarray) -> np.ndarray:
         """The gradient by the weights, from the kernels' gradient by `coef` and `intercept`, in place."""
@@ -150,10 +127,10 @@ class LinearObjective(Objective):
         sample = yield glade.Pass(
             Curvature(candidates, threshold, shift), rows=int(scanned) if scanned < table_rows else None
         )
-        products = sample.value * (sample.rows / sample.rows_read)
+        products = sample.value if sample.exact else sample.value * (sample.rows / sample.rows_read)
         if features.is_sparse:
-            products[:-1] -= np.outer(self.centre - shift, products[-1])
-            products[:, :-1] -= np.outer(products[:, -1], self.centre - shift)
+            rest = np.append(self.centre - shift, 0)
+            add_mirrored(products, rest, rest * products[-1, -1] / 2 - products[-1])
         products[self.constants] = products[:, self.constants] = 0
         return products[: self.size, : self.size]
 
@@ -177,27 +154,8 @@ class LinearObjective(Objective):
         units = np.sqrt(np.where(self.spread > 0, self.spread, np.inf) * len(signs))
         return np.append(signs / units, [0.0] * self.fit_intercept)
 
-    def gap_bound(self, point: Point) -> float:
-        """The duality gap of the rows' slopes, with a Newton estimate for the unpenalised intercept."""
-        if not self.penalty.l2:
-            return np.inf
-        slope = self.penalty.least_slope(point.weights, point.gradient)
-        penalised = self.penalty.penalised(slope)
-        curvature = point.diagonal[-1] if point.diagonal is not None else point.value / 10
-        of_intercept = slope[-1] ** 2 / max(curvature, 1e-300) if self.fit_intercept else 0.0
-        return float(penalised @ penalised / (2 * self.penalty.l2) + 2 * of_intercept)
-
     def why_unbounded(self, point: Point) -> str | None:
-        if self.loss is not LOGISTIC or self.penalty.l1 or self.penalty.l2:
-            return None
-        # A row on the wrong side costs at least log(2) times its weight.
-        mean_weight = self.target.total_weight / self.features.table_rows
-        lightest = (
-            1.0 if self.target.weight is None and self.target.key_weights is None else 1e-6 * mean_weight
-        )
-        if point.objective >= math.log(2) * lightest:
-            return None
-        return "the classes are separable, so without a penalty the weights grow for ever; set l2 above 0"
+        return self.why_separable(point) if self.loss is LOGISTIC else None
 
     def stochastic(self) -> Any:
         from .stochastic import linear_stochastic
@@ -211,5 +169,5 @@ def _sparse_type(features: Features, loss: Loss) -> Any:
     if features.width <= CACHED_FEATURES or (loss.corner and features.table_rows < 200_000):
         return np.float64
     variance, squared_mean = features.variance, features.mean**2
-    is_tame = (variance < 1e20) & (squared_mean <= 100 * variance) & ((variance > 1e-24) | (variance == 0))
+    is_tame = (variance < 100) & (squared_mean <= 100 * variance) & ((variance > 1e-24) | (variance == 0))
     return np.float32 if is_tame.all() else np.float64

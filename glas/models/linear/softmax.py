@@ -1,15 +1,15 @@
 """Multinomial logistic regression: the loss log(sum_k exp(f_k)) - f_y, with a linear score f_k per class."""
 
 from collections.abc import Generator
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import glade
 from glas.features import Features, Target
-from glas.models.objective import Candidates, Line, Objective, Penalty, Point
+from glas.models.objective import Candidates, Line, Point
 
+from .base import FeatureObjective
 from .panel import Panel, padded
 from .panel_kernels import WIDTH
 from .softmax_curvature import SoftmaxCurvature
@@ -21,17 +21,12 @@ EXACT_WORK = 1e7  # rows times weights squared, up to which the Hessian is not s
 RARE = 10  # rows of the rarest class that a useful sample holds
 
 
-class SoftmaxObjective(Objective):
-    """The weights are a flattened [features + 1, classes] matrix, ending in the scores at `centre`."""
-
+class SoftmaxObjective(FeatureObjective):
     def __init__(
         self, features: Features, target: Target, l1: float, l2: float, fit_intercept: bool, dtype: type
     ) -> None:
-        self.features, self.target, self.fit_intercept = features, target, fit_intercept
         self.classes = len(target.totals)
-        self.size = (features.width + fit_intercept) * self.classes
-        self.penalty = Penalty(l1, l2, free=self.classes * fit_intercept)
-        self.centre = features.mean if fit_intercept else np.zeros(features.width)
+        super().__init__(features, target, l1, l2, fit_intercept, outputs=self.classes)
         self.panel = Panel(features, self.centre, dtype)
         self.precision = float(np.finfo(self.panel.dtype).eps)
 
@@ -40,11 +35,8 @@ class SoftmaxObjective(Objective):
         self.loss_cost = 30 * vectors
         self.gradient_cost = vectors * (3 * entries if features.is_sparse else width / 2)
         self.row_cost = self.loss_cost + 4 * self.gradient_cost + (0 if features.is_sparse else width)
-        self.hessian_cost = 100 + 10 * width + width**2 / 20
+        self.hessian_cost = 100 + 10 * width + width**2 / 20 + 8 * self.classes**2
         self.least_sample = int(RARE / self._shares().min()) if target.totals.all() else 0
-
-    def inputs(self) -> dict[str, Any]:
-        return {name: glade.Stored(name) for name in self.features.columns + self.target.columns}
 
     def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[classes, features] and [classes]. Only the intercepts' differences matter, so they sum to zero."""
@@ -53,7 +45,12 @@ class SoftmaxObjective(Objective):
         return np.ascontiguousarray(models[:-1].T), intercept - intercept.mean()
 
     def weights(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-        return np.append(coef.T, intercept + coef @ self.centre)[: self.size]
+        return self.balanced(np.append(coef.T, intercept + coef @ self.centre)[: self.size])
+
+    def balanced(self, vector: np.ndarray) -> np.ndarray:
+        """A shift of every class at once changes only the penalty, and the L2 term is least with none."""
+        rows = vector.reshape(-1, self.classes)
+        return vector if self.penalty.l1 else (rows - rows.mean(axis=1, keepdims=True)).ravel()
 
     def models(self, weights: np.ndarray) -> np.ndarray:
         models = weights.reshape(-1, self.classes)
@@ -65,25 +62,12 @@ class SoftmaxObjective(Objective):
 
     def scales(self) -> np.ndarray:
         # One figure for all classes keeps steps from shifting every class at once, which gains nothing.
-        squares = np.append(self.features.variance + (self.features.mean - self.centre) ** 2, 1)
         shares = self._shares()
         curvature = self.target.total_weight * np.mean(shares * (1 - shares))
-        return np.repeat(curvature * squares, self.classes)[: self.size]
+        return np.repeat(curvature * np.append(self.spread, 1), self.classes)[: self.size]
 
     def candidates(self, line: Line) -> Candidates:
         return _SoftmaxCandidates(self, line)
-
-    def loss_and_gradient(
-        self, chunk: glade.Chunk, weights: np.ndarray, gradient: np.ndarray | None
-    ) -> float:
-        candidates = _SoftmaxCandidates(self, Line.through(weights, graded=int(gradient is not None)))
-        state = SimpleNamespace(
-            **{name: np.zeros(field.shape) for name, field in candidates.fields().items()}
-        )
-        candidates.accumulate(state, chunk)
-        if gradient is not None:
-            gradient += candidates.gradient(state, 0)
-        return float(state.losses[0])
 
     def hessian(self, point: Point, rows: int) -> Generator[glade.Pass, Any, np.ndarray]:
         """From about `rows` pairs of classes, picked among as many rows as `point` rests on."""
@@ -105,11 +89,7 @@ class SoftmaxObjective(Objective):
         return hessian
 
     def why_unbounded(self, point: Point) -> str | None:
-        lightest = np.log(2) * self.target.total_weight / self.features.table_rows
-        is_penalised = self.penalty.l1 or np.any(self.penalty.l2)
-        if is_penalised or point.objective > 1e-3 * lightest:
-            return None
-        return "the classes are separable, so with no penalty the coefficients grow without limit; set l2"
+        return self.why_separable(point)
 
     def _shares(self) -> np.ndarray:
         return np.maximum(self.target.totals / self.target.total_weight, 1e-12)

@@ -20,6 +20,7 @@ from glas.features import Features, Target
 from glas.models.penalty import Penalty
 from glas.selection import MOST_FOLDS, Search
 
+from .correlations import needs_float64
 from .losses import HINGE, LOGISTIC, SQUARED, Loss
 from .model import LinearModel
 from .problem import Problem, Solution
@@ -128,6 +129,11 @@ class LinearTrainer(Trainer):
         features = Features.fit(
             table, names, hash_buckets=self.hash_buckets, dtype=dtype, centre=self.fit_intercept
         )
+        if features.dtype == np.float32 and (yield from needs_float64(features, table, self.penalties()[0])):
+            dtype = np.float64
+            features = Features(
+                features.recipe, table, dtype=dtype, centre=self.fit_intercept, in_place=False
+            )
         return Problem(features, target, self.loss, self.fit_intercept, dtype)
 
     def target(self, run: Any) -> Generator[Any, Any, Target]:
