@@ -11,7 +11,8 @@ from glade.authoring.fields import Nested
 from glade.authoring.gla import GLA, Pass, Passes, require_gla
 from glade.authoring.stacks import estimated, merge_into, terminated
 from glade.authoring.state import State, rows_seen
-from glade.combinators.keys import DirectNumbering, FindKeys, HashedNumbering, Numbering
+from glade.combinators.keys import KeyPacking
+from glade.combinators.numbering import DirectNumbering, Numbering, find_keys
 from glade.errors import InputError
 from glade.execution.estimate import Estimate
 from glade.storage.columns import ScalarColumn
@@ -52,22 +53,22 @@ class GroupBy(GLA):
         table = run.table
         # Slots for keys that never occur are worth it up to about the size of a column.
         budget = min(_MOST_DIRECT_BYTES, max(_ALWAYS_DIRECT_BYTES, 16 * table.rows))
-        columns = [table[name] for name in self.keys]
-        numbering = DirectNumbering.within(budget // self.gla.sized_for(table.rows).layout().nbytes, columns)
-        if numbering is None:
+        packing = KeyPacking([table[name] for name in self.keys])
+        numbering: Numbering = DirectNumbering(packing)
+        if numbering.count > max(1, budget // self.gla.sized_for(table.rows).layout().nbytes):
             if (run.streaming and self.gla.groups_in_bulk()) or run.time_limit is not None:
-                yield from self._previews(run)
-            numbering = (yield FindKeys(self.keys)).value
+                yield from self._previews(run, packing)
+            numbering = yield from find_keys(packing, table)
         self.gla = self.gla.sized_for(numbering.count)
         if numbering.count > _MOST_PYTHON_GROUPS_SHOWN and not self.gla.groups_in_bulk():
             run = replace(run, streaming=False)
         return (yield from run.aggregate(_Grouped(self.keys, self.gla, numbering, table)))
 
-    def _previews(self, run: "Run") -> Passes:
+    def _previews(self, run: "Run", packing: KeyPacking) -> Passes:
         """Finding every key takes a whole pass, so first give answers for the keys of a sample."""
         rows = _FIRST_PREVIEW_ROWS
         while rows * _PREVIEW_GROWTH <= run.table.rows:
-            numbering = (yield Pass(FindKeys(self.keys), rows=rows)).value
+            numbering = yield from find_keys(packing, run.table, rows)
             grouped = _Grouped(self.keys, self.gla.sized_for(numbering.count), numbering, run.table)
             estimate = grouped.estimate((yield Pass(grouped, rows=rows, parts=8)))
             run.report(replace(estimate, notes=(MAY_BE_MISSING,)))
@@ -109,7 +110,7 @@ class _Grouped(GLA):
         return [*self.keys, *self.gla.reads(table)]
 
     def init(self) -> dict[str, Any]:
-        return {"groups": Nested(self.gla.layout(), (self.numbering.count,))}
+        return {"groups": Nested(self.gla.layout(), (self.numbering.states,))}
 
     def accumulate(self, state: State, chunk: Chunk) -> None:
         self.gla.accumulate_groups(state.groups, chunk, self.numbering.numbers(chunk))
@@ -119,7 +120,7 @@ class _Grouped(GLA):
 
     def terminate(self, state: State) -> Any:
         seen = self._seen(rows_seen(state.groups))
-        groups = state.groups if len(seen) == self.numbering.count else state.groups[seen]
+        groups = state.groups[: len(seen)] if len(seen) == self.numbering.count else state.groups[seen]
         return self._as_table(seen, value=terminated(self.gla, groups))
 
     def estimate(self, sample: "Sample") -> Estimate:
@@ -133,9 +134,10 @@ class _Grouped(GLA):
         return Estimate(table, error=inner.relative_error())
 
     def _seen(self, rows: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(rows[:-1] if isinstance(self.numbering, HashedNumbering) else rows)
+        return np.flatnonzero(rows[: self.numbering.count])
 
     def _as_table(self, groups: np.ndarray, **values: Any) -> Any:
         from glade.combinators.grouped_table import grouped_table
 
-        return grouped_table(self.numbering.keys(self._table, groups), values)
+        order, words = self.numbering.in_order(self._table, groups)
+        return grouped_table(self.numbering.packing.unpack(self._table, words), values, order)

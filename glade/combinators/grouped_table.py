@@ -10,16 +10,13 @@ from glade.errors import InputError
 from glade.storage.columns import ScalarColumn
 
 
-def grouped_table(keys: list[ScalarColumn], values: dict[str, Any]) -> pa.Table:
-    """Sorted by key, with gaps last. A key that is itself called `value` comes out as `value_key`."""
-    groups = len(keys[0])
+def grouped_table(keys: list[ScalarColumn], values: dict[str, Any], order: np.ndarray | None) -> pa.Table:
+    """`order` lines the values up with the keys. A key that is itself called `value` becomes `value_key`."""
     columns = {key.name + "_key" * (key.name in ("value", "low", "high")): key.to_arrow() for key in keys}
-    order = [(name, "ascending") for name in columns]
-    table = pa.table(columns | {name: _column(value, groups) for name, value in values.items()})
-    if len(keys) > 1 or keys[0].type == "text" or keys[0].missing() is not None:
-        return table.sort_by(order)
-    only = keys[0].values  # which NumPy sorts several times faster
-    return table if (only[1:] > only[:-1]).all() else table.take(np.argsort(only))
+    for name, value in values.items():
+        column = _column(value, len(keys[0]))
+        columns[name] = column if order is None else column.take(order)
+    return pa.table(columns)
 
 
 def _column(value: Any, groups: int) -> pa.Array:

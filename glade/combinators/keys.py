@@ -1,37 +1,25 @@
-"""Numbering groups: from key columns to dense group numbers, and back."""
+"""Key columns packed into integers that are equal when the keys are, and unpacked again."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from glade.authoring.chunk import Chunk
-from glade.authoring.gla import GLA
 from glade.authoring.jit import jit
-from glade.authoring.state import State
 from glade.authoring.values import read_only
-from glade.combinators.key_table import KeyTable
 from glade.storage.columns import ScalarColumn
 from glade.storage.table import Table
 
-
-class Numbering(Protocol):
-    count: int
-
-    def numbers(self, chunk: Chunk) -> np.ndarray:
-        """Each row's group, as int32."""
-
-    def keys(self, table: Table, groups: np.ndarray) -> list[ScalarColumn]:
-        """The keys of those groups."""
-
-    def all_held(self, table: Table) -> int:
-        """How many groups must have been seen before it is certain that none is missing."""
+_WORD = 1 << 64
+_NO_SIGN = (1 << 63) - 1
+_INFINITY = int(np.float64(np.inf).view(np.int64))
 
 
 @dataclass
-class _Digit:
-    """One key as a digit of the group number: its value less `lowest`, with a last slot for gaps."""
+class Digit:
+    """One key as a digit of a word: its value less `lowest`, with a last place for gaps."""
 
     name: str
     lowest: int
@@ -42,140 +30,121 @@ class _Digit:
     def base(self) -> int:
         return max(1, self.present + self.has_gaps)
 
-    @classmethod
-    def of(cls, column: ScalarColumn) -> "_Digit | None":
-        if column.type == "text":
-            return cls(column.name, 0, len(column.dictionary), True)
-        if column.type == "float" or column.values.dtype == np.uint64:
-            return None
-        stats = column.stats
-        if stats.minimum is None:
-            return cls(column.name, 0, 0, True)
-        lowest, highest = (
-            np.array([stats.minimum, stats.maximum], column.values.dtype).astype(np.int64).tolist()
-        )
-        return cls(column.name, lowest, highest - lowest + 1, stats.missing > 0)
+
+class KeyPacking:
+    """As many digits go in each 64-bit word as fit. Words sort as their keys do, with text by its codes."""
+
+    def __init__(self, columns: list[ScalarColumn]) -> None:
+        self.names = [column.name for column in columns]
+        self.words: list[list[Digit]] = [[]]
+        for digit in (digit for column in columns for digit in _digits_of(column)):
+            if math.prod(other.base for other in self.words[-1]) * digit.base > _WORD:
+                self.words.append([])
+            self.words[-1].append(digit)
+
+    @property
+    def combinations(self) -> int:
+        return math.prod(digit.base for digits in self.words for digit in digits)
+
+    def pack(self, chunk: Chunk, dtype: type = np.uint64) -> np.ndarray:
+        """[words, rows]. A narrower `dtype` will do for few combinations."""
+        words: np.ndarray = np.empty((len(self.words), len(chunk)), dtype)
+        for word, digits in zip(words, self.words, strict=True):
+            for digit in digits:
+                column = chunk.table[digit.name]
+                values = column.values.view(np.int64) if column.values.dtype.kind == "M" else column.values
+                valid = None if column.valid is None else read_only(column.valid)
+                # The codes for gaps (-1, NaT and NaN) wrap around to beyond the highest place.
+                highest = digit.base - 1 if valid is None else digit.present - 1
+                numbers = digit.lowest, highest, digit.base - 1, 0 if digit is digits[0] else digit.base
+                _add_digit(word, read_only(values), valid, chunk.ranges, *(np.uint64(n % _WORD) for n in numbers))
+        return words
+
+    def unpack(self, table: Table, words: np.ndarray) -> list[ScalarColumn]:
+        values, present = {}, {}
+        for word, digits in zip(words, self.words, strict=True):
+            for digit, places in zip(digits, _places(word, digits), strict=True):
+                values[digit.name] = (places + np.uint64(digit.lowest % _WORD)).view(np.int64)
+                if digit.has_gaps:
+                    present[digit.name] = places < digit.present
+        return [_like(table[name], values[name], present.get(name)) for name in self.names]
+
+    def in_text_order(self, table: Table, words: np.ndarray) -> np.ndarray:
+        """Words that sort as the keys do, since each text's code is replaced by its rank."""
+        ranked = np.zeros_like(words)
+        for result, word, digits in zip(ranked, words, self.words, strict=True):
+            for digit, places in zip(digits, _places(word, digits), strict=True):
+                if (dictionary := table[digit.name].dictionary) is not None:
+                    ranks = np.empty(digit.base, np.uint64)
+                    ranks[np.append(_sorted_codes(dictionary), digit.present)] = np.arange(digit.base)
+                    places = ranks[places]
+                result *= np.uint64(digit.base % _WORD)
+                result += places
+        return ranked
 
 
-@dataclass
-class DirectNumbering:
-    """For keys with few possible values, the number is simply computed."""
+def _sorted_codes(dictionary: Any) -> np.ndarray:
+    import pyarrow.compute as pc
 
-    digits: list[_Digit]
-    count: int
+    return pc.sort_indices(dictionary.to_arrow()).to_numpy().view(np.int64)
 
-    @classmethod
-    def within(cls, most: int, columns: list[ScalarColumn]) -> "DirectNumbering | None":
-        digits = [digit for digit in map(_Digit.of, columns) if digit]
-        count = math.prod(digit.base for digit in digits)
-        return cls(digits, count) if len(digits) == len(columns) and count <= most else None
 
-    def numbers(self, chunk: Chunk) -> np.ndarray:
-        numbers = np.zeros(len(chunk), np.int32)
-        for digit in self.digits:
-            column = chunk.table[digit.name]
-            values = column.values.view(np.int64) if column.values.dtype.kind == "M" else column.values
-            valid = None if column.valid is None else read_only(column.valid)
-            _add_digit(numbers, read_only(values), valid, chunk.ranges, digit.lowest, digit.base)
-        return numbers
-
-    def keys(self, table: Table, groups: np.ndarray) -> list[ScalarColumn]:
-        places = np.unravel_index(groups, [digit.base for digit in self.digits])
-        return [
-            _like(table[digit.name], place + digit.lowest, place < digit.present)
-            for digit, place in zip(self.digits, places, strict=True)
-        ]
-
-    def all_held(self, table: Table) -> int:
-        def held(column: Any, digit: _Digit) -> int:
-            if column.type != "text":
-                return digit.base
-            return int(np.count_nonzero(column.stats.counts)) + (column.stats.missing > 0)
-
-        return math.prod(held(table[digit.name], digit) for digit in self.digits)
+def _digits_of(column: ScalarColumn) -> list[Digit]:
+    name = column.name
+    if column.type == "text":
+        return [Digit(name, 0, len(column.dictionary), True)]
+    if column.type == "float":
+        return [Digit(name, ~_INFINITY, 2 * _INFINITY + 2, True)]
+    stats = column.stats
+    if stats.minimum is None:
+        return [Digit(name, 0, 0, True)]
+    extremes = np.array([stats.minimum, stats.maximum], column.values.dtype)
+    lowest, highest = map(int, extremes.view(np.int64) if extremes.dtype.kind == "M" else extremes)
+    if highest - lowest + 1 == _WORD and stats.missing:  # no place is left for gaps, so they get a digit
+        return [Digit(name, 0, 1, True), Digit(name, lowest, _WORD, False)]
+    return [Digit(name, lowest, highest - lowest + 1, stats.missing > 0)]
 
 
 @jit
-def _add_digit(numbers: np.ndarray, values: Any, valid: Any, ranges: Any, lowest: int, base: int) -> None:
-    last, done = np.uint64(base - 1), 0
+def _add_digit(
+    word: np.ndarray, values: Any, valid: Any, ranges: Any, lowest: Any, highest: Any, gap: Any, shift: Any
+) -> None:
+    narrow, done = word.dtype.type, 0
     for block in range(len(ranges)):
         start, stop = ranges[block, 0], ranges[block, 1]
         for step in range(np.uint64(stop - start)):
             row, slot = np.uint64(start) + step, np.uint64(done) + step
-            # The codes for gaps, -1 and NaT, wrap around to beyond the last slot.
-            digit = min(np.uint64(np.int64(values[row]) - lowest), last)
+            place = min(np.uint64(_as_integer(values[row])) - lowest, highest)
             if valid is not None and not valid[row]:
-                digit = last
-            numbers[slot] = numbers[slot] * np.int32(base) + np.int32(digit)
+                place = gap
+            word[slot] = word[slot] * narrow(shift) + narrow(place)
         done += stop - start
 
 
-class FindKeys(GLA):
-    """The distinct keys, for when they cannot be numbered directly."""
-
-    def __init__(self, names: list[str]) -> None:
-        self.names = names
-
-    def inputs(self) -> dict[str, str]:
-        return {name: name for name in self.names}
-
-    def init(self) -> dict[str, Any]:
-        return {"found": KeyTable()}
-
-    def accumulate(self, state: State, chunk: Chunk) -> None:
-        state.found.add(_words(self.names, chunk))
-
-    def merge(self, state: State, other: State) -> None:
-        state.found.add(other.found.keys)
-
-    def terminate(self, state: State) -> "HashedNumbering":
-        return HashedNumbering(self.names, state.found, len(state.found) + 1)
+@jit(inline=True)
+def _as_integer(value: Any) -> Any:
+    """A float's bits sort as it does once a negative's are flipped. There is one zero, and one NaN."""
+    if isinstance(value, (np.float32, np.float64)):  # noqa: UP038
+        bits = np.float64(value + 0.0).view(np.int64)
+        return bits ^ (bits >> 63 & _NO_SIGN) if value == value else _NO_SIGN
+    return np.int64(value)
 
 
-@dataclass
-class HashedNumbering:
-    """Looks keys up. The last number is for any that `FindKeys` did not meet, in a sample."""
-
-    names: list[str]
-    found: KeyTable
-    count: int
-
-    def numbers(self, chunk: Chunk) -> np.ndarray:
-        return self.found.numbers(_words(self.names, chunk))
-
-    def keys(self, table: Table, groups: np.ndarray) -> list[ScalarColumn]:
-        if not len(groups):
-            return [table[name].take(np.zeros((1, 2), np.int64)) for name in self.names]
-        words, keys = iter(self.found.keys[groups].T), []
-        for column in (table[name] for name in self.names):
-            values = next(words).view(np.float64 if column.type == "float" else np.int64)
-            keys.append(
-                _like(column, values, np.ones(len(groups), bool) if column.valid is None else next(words) > 0)
-            )
-        return keys
-
-    def all_held(self, table: Table) -> int:
-        return len(self.found)
+def _places(word: np.ndarray, digits: list[Digit]) -> list[np.ndarray]:
+    places = []
+    for digit in digits[:0:-1]:
+        word, place = (word * 0, word) if digit.base == _WORD else np.divmod(word, np.uint64(digit.base))
+        places.append(place)
+    return [word, *places[::-1]]
 
 
-def _words(names: list[str], chunk: Chunk) -> np.ndarray:
-    """Each row's key as 64-bit words, which are equal when the keys are."""
-    words = []
-    for column in map(chunk.column, names):
-        if column.type == "float":  # one NaN and one zero
-            words.append(
-                np.where(np.isnan(column.values), np.nan, column.values + np.float64(0)).view(np.int64)
-            )
-        elif column.valid is None:
-            words.append(column.values.astype(np.int64, copy=False))
-        else:
-            words += [column.values.astype(np.int64) * column.valid, column.valid.astype(np.int64)]
-    return np.column_stack(words) if len(words) > 1 else words[0][:, None]
-
-
-def _like(column: ScalarColumn, numbers: np.ndarray, present: np.ndarray) -> ScalarColumn:
-    values = numbers.astype(column.values.dtype)
+def _like(column: ScalarColumn, numbers: np.ndarray, present: np.ndarray | None) -> ScalarColumn:
+    if column.type == "float":
+        numbers = (numbers ^ (numbers >> 63 & _NO_SIGN)).view(np.float64)
+    with np.errstate(invalid="ignore"):
+        values = numbers.astype(column.values.dtype, copy=False)
     if column.type in ("int", "bool"):
         return ScalarColumn(column.name, values, present)
-    values[~present] = -1 if column.type == "text" else None
+    if present is not None:
+        values[~present] = -1 if column.type == "text" else None
     return ScalarColumn(column.name, values, dictionary=column.dictionary)
