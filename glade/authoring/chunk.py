@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glade.authoring.values import read_only
+from glade.errors import InputError
 from glade.storage.columns import DenseColumn, ScalarColumn, SparseColumn
 
 if TYPE_CHECKING:
+    from glade.authoring.filters import Filter
     from glade.storage.table import Table
 
 
@@ -28,12 +30,17 @@ class Chunk:
     pass_seed: int = 0  # follows from the run's seed, and differs between passes
     memo: dict[Any, Any] = field(default_factory=dict)  # lasts for the run; threads share it
 
+    _filter: "Filter | None" = field(default=None, init=False)
+
     def __len__(self) -> int:
-        return rows_in(self.ranges)
+        return self._filter.rows if self._filter else int((self.ranges[:, 1] - self.ranges[:, 0]).sum())
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        if name == "ranges" and self._filter:  # made on first use, since many readers need none
+            self.ranges = self._filter.kept_ranges()
+            return self.ranges
         return self[name]
 
     def __getitem__(self, name: str) -> Any:
@@ -55,11 +62,21 @@ class Chunk:
 
     def _protected(self, values: np.ndarray) -> np.ndarray:
         """One range is a view, through which `x -= mean` would change the caller's data."""
-        return read_only(values) if len(self.ranges) == 1 else values
+        return values if values.flags.owndata else read_only(values)
 
     def column(self, name: str) -> Any:
         """These rows of a column, as they are stored."""
-        return self.table[name].take(self.ranges)
+        column = self.table[name]
+        if not (self._filter and isinstance(column, ScalarColumn)):
+            return column.take(self.ranges)
+        values, *valid = map(self._filter.kept_values, column.arrays)
+        return ScalarColumn(name, values, *valid, dictionary=column.dictionary)
+
+    def locate(self, name: str) -> tuple[Any, np.ndarray]:
+        """A scalar column, and the ranges of it that hold these rows: in place, or gathered after a filter."""
+        if self._filter:
+            return self.column(name), np.array([[0, len(self)]])
+        return self.table[name], self.ranges
 
     @property
     def seed(self) -> int:
@@ -80,9 +97,14 @@ class Chunk:
 
     def where(self, keep: np.ndarray) -> "Chunk":
         """The rows for which the boolean array `keep` is true."""
-        from glade.authoring.runs import kept_runs  # a worker that runs only NumPy never imports numba
+        from glade.authoring.filters import Filter  # a worker that runs only NumPy never imports numba
 
-        return replace(self, ranges=kept_runs(self.ranges, np.ascontiguousarray(keep)))
+        if np.shape(keep) != (len(self),):
+            raise InputError(f"a filter of {len(self):,} rows cannot have the shape {np.shape(keep)}")
+        kept = replace(self)
+        kept._filter = Filter(self.ranges, np.asarray(keep, bool))
+        del kept.ranges
+        return kept
 
     def may_have_gaps(self, name: str) -> bool:
         """Answered without a scan, so true for any float, date or text column in memory."""

@@ -10,7 +10,7 @@ from glade.authoring.chunk import Chunk
 from glade.authoring.fields import Nested
 from glade.authoring.gla import GLA, Pass, Passes, require_gla
 from glade.authoring.stacks import estimated, merge_into, terminated
-from glade.authoring.state import State, rows_seen
+from glade.authoring.state import State, rows_seen, stack_shape
 from glade.combinators.keys import KeyPacking
 from glade.combinators.numbering import DirectNumbering, Numbering, find_keys
 from glade.errors import InputError
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 MAY_BE_MISSING = "Groups may be missing: only part of the table was read."
 _ALWAYS_DIRECT_BYTES, _MOST_DIRECT_BYTES = 1 << 20, 1 << 30
+_CACHE_BYTES = 1 << 20
 # Where each group takes a Python call in every part and look, estimates cost far more than the answer.
 _MOST_PYTHON_GROUPS_SHOWN = 100
 _FIRST_PREVIEW_ROWS, _PREVIEW_GROWTH = 1 << 16, 8
@@ -39,7 +40,8 @@ class GroupBy(GLA):
             raise InputError("GroupBy needs at least one key column")
         if gla.overrides("iterate") or gla.overrides("steer"):
             raise InputError(
-                f"{gla.title} decides its own passes, so it cannot be grouped; filter it with where"
+                f"{gla.title} makes several passes of its own, so it cannot be grouped; "
+                "run it once for each group, with where"
             )
 
     def prepare(self, table: Table) -> None:
@@ -116,7 +118,12 @@ class _Grouped(GLA):
         self.gla.accumulate_groups(state.groups, chunk, self.numbering.numbers(chunk))
 
     def merge(self, state: State, other: State) -> None:
-        merge_into(self.gla, state.groups, other.groups)
+        # Fields merge one by one, so take as many groups at a time as will stay in the cache.
+        step = max(1, _CACHE_BYTES // state.groups._layout.nbytes)
+        axes = (slice(None),) * len(stack_shape(state))
+        for start in range(0, self.numbering.states, step):
+            some = (*axes, slice(start, start + step))
+            merge_into(self.gla, state.groups[some], other.groups[some])
 
     def terminate(self, state: State) -> Any:
         seen = self._seen(rows_seen(state.groups))

@@ -18,13 +18,13 @@ from glade.authoring.jit import jit
 from glade.authoring.values import read_only
 from glade.authoring.views import prefetch
 
-_LINE, _LINE_BYTES = 8, 64
+_LINE = 8
 _HEAD = _LANES = np.uint64(7)  # also the mask of a head's count
 _COUNT_BITS = np.uint64(3)
 _KEYS_PER_BUCKET = 5  # at most, on average; one key in twenty then spills into the next bucket
-_AHEAD = np.uint64(32)  # keys are hashed this far ahead, so that their buckets arrive in time
-_MULTIPLIER, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
-_ZERO, _ONE = np.uint64(0), np.uint64(1)
+_TILE, _AHEAD = 2048, 32  # keys that are hashed together, and how far ahead their buckets are fetched
+_ZERO, _ONE, _HALF = np.uint64(0), np.uint64(1), np.uint64(32)
+_NO_NUMBERS = np.empty(0, np.int32)
 
 
 def shape_for(keys: int, words: int) -> tuple[int, int, int]:
@@ -34,8 +34,7 @@ def shape_for(keys: int, words: int) -> tuple[int, int, int]:
 
 def insert(buckets: np.ndarray, held: int, keys: np.ndarray) -> int:
     """How many keys the table holds afterwards, or -1 if it had no room for them all."""
-    room = len(buckets) * _KEYS_PER_BUCKET
-    return _visitor(len(keys), True)(buckets, held, room, read_only(keys), _hashes(keys))
+    return _visitor(len(keys), inserting=True)(buckets.reshape(-1), held, read_only(keys), _NO_NUMBERS)
 
 
 def assign_numbers(buckets: np.ndarray) -> None:
@@ -46,100 +45,118 @@ def assign_numbers(buckets: np.ndarray) -> None:
 
 def numbers_of(buckets: np.ndarray, held: int, keys: np.ndarray) -> np.ndarray:
     """All unknown keys get the next number, which is `held`."""
-    numbers = _hashes(keys)
-    _visitor(len(keys), False)(read_only(buckets), held, 0, read_only(keys), numbers)
-    return numbers.view(np.int32)
+    numbers = np.empty(keys.shape[1], np.int32)
+    _visitor(len(keys), inserting=False)(read_only(buckets.reshape(-1)), held, read_only(keys), numbers)
+    return numbers
 
 
 def keys_in(buckets: np.ndarray) -> np.ndarray:
-    used = np.tri(_LINE, k=-1, dtype=bool)[buckets[:, 0, _HEAD] & _LANES]
-    return np.atleast_2d(np.array([buckets[:, word][used] for word in range(buckets.shape[1])]))
+    keys = np.empty((buckets.shape[1], (buckets[:, 0, _HEAD] & _LANES).sum()), np.uint64)
+    _copy_keys(read_only(buckets), keys)
+    return keys
 
 
-def _hashes(keys: np.ndarray) -> np.ndarray:
-    """32 bits each. In a loop of its own, hashing vectorises, and visits do not wait for it."""
-    hashes = np.empty(keys.shape[1], np.uint32)
-    for number, word in enumerate(keys):
-        _mix_in(hashes, read_only(word), np.uint32(number > 0))
-    return hashes
-
-
-@jit(_nrt=False)
-def _mix_in(hashes: np.ndarray, word: np.ndarray, earlier: Any) -> None:
-    for row in range(len(word)):
-        mixed = np.uint32(word[row] * _MULTIPLIER >> _HALF) + np.uint32(hashes[row] * earlier)
-        mixed = np.uint32(np.uint32(mixed ^ mixed >> np.uint32(16)) * np.uint32(0x85EBCA6B))
-        hashes[row] = np.uint32(mixed ^ mixed >> np.uint32(13)) * np.uint32(0xC2B2AE35)
-
-
-@intrinsic
-def _lanes_equal(typing: Any, address: Any, word: Any) -> Any:
-    """A bit for each entry of the line at `address` that equals `word`."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        line = ir.VectorType(arguments[1].type, _LINE)
-        wanted = line(None)
-        for lane in range(_LINE):
-            wanted = builder.insert_element(wanted, arguments[1], ir.IntType(32)(lane))
-        found = builder.load(builder.inttoptr(arguments[0], line.as_pointer()), align=1)
-        equal = builder.icmp_unsigned("==", found, wanted)
-        return builder.zext(builder.bitcast(equal, ir.IntType(_LINE)), line.element)
-
-    return types.uint64(types.uint64, types.uint64), build
-
-
-@functools.cache
-def _visitor(words: int, inserting: bool) -> Any:
-    """With these as constants, the loops over a key's words unroll. A look-up turns hashes into numbers."""
-
-    @jit
-    def visit_keys(buckets: Any, held: int, room: int, keys: Any, hashes: Any) -> int:
-        rows, size = np.uint64(keys.shape[1]), np.uint64(len(buckets))
-        first, stride = np.uint64(buckets.ctypes.data), np.uint64(words * _LINE_BYTES)
-        flat = buckets.reshape(-1)
-        for row in range(rows):
-            coming = hashes[min(row + _AHEAD, rows - _ONE)] * size >> _HALF
-            for word in range(words):
-                prefetch(first + coming * stride + np.uint64(word * _LINE_BYTES))
-            bucket = hashes[row] * size >> _HALF
-            while True:
-                head = flat[bucket * np.uint64(words * _LINE) + _HEAD]
-                count = head & _LANES
-                matches = (_ONE << count) - _ONE
-                for word in range(words):
-                    line = first + bucket * stride + np.uint64(word * _LINE_BYTES)
-                    matches &= _lanes_equal(line, keys[word, row])
-                if matches or count < _LANES:
-                    break
-                bucket = bucket + _ONE if bucket + _ONE < size else _ZERO
-            if not inserting:
-                hashes[row] = np.int64((head >> _COUNT_BITS) + trailing_zeros(matches)) if matches else held
-            elif not matches:
-                if held == room:
-                    return -1
-                for word in range(words):
-                    buckets[bucket, word, count] = keys[word, row]
-                buckets[bucket, 0, _HEAD] = count + _ONE
-                held += 1
-        return held
-
-    return visit_keys
+@jit
+def _copy_keys(buckets: np.ndarray, keys: np.ndarray) -> None:
+    for word in range(len(keys)):
+        done = _ZERO
+        for bucket in range(len(buckets)):
+            count = buckets[bucket, 0, _HEAD] & _LANES
+            for lane in range(_LANES if done + _LANES <= keys.shape[1] else count):  # all is more predictable
+                keys[word, done + lane] = buckets[bucket, word, lane]
+            done += count
 
 
 def note_hashes(least: np.ndarray, keys: np.ndarray) -> None:
     """Keep the least hash in each of some classes. The more distinct keys there are, the smaller they get."""
-    _keep_least(least, _hashes(keys))
-
-
-@jit(_nrt=False)
-def _keep_least(least: np.ndarray, hashes: np.ndarray) -> None:
-    for row in range(len(hashes)):
-        hashed = hashes[row]
-        kind = hashed & np.uint32(len(least) - 1)
-        if hashed < least[kind]:
-            least[kind] = hashed
+    _keep_least(least, read_only(keys))
 
 
 def distinct_keys(least: np.ndarray) -> float:
     """An estimate from `note_hashes`, with a relative error of about 1 / sqrt(len(least))."""
     return len(least) * 2.0**32 / least.mean()
+
+
+@jit
+def _keep_least(least: np.ndarray, keys: np.ndarray) -> None:
+    hashes, classes = np.empty(_TILE, np.uint32), np.uint32(len(least) - 1)
+    for start in range(0, keys.shape[1], _TILE):
+        for step in range(_hash_tile(keys, start, hashes)):
+            hashed = hashes[step]
+            if hashed < least[hashed & classes]:
+                least[hashed & classes] = hashed
+
+
+@jit(no_cpython_wrapper=True, _nrt=False)
+def _hash_tile(keys: np.ndarray, start: int, hashes: np.ndarray) -> np.uint64:
+    """Returns how many. In a loop of its own, hashing vectorises, and visits do not wait for it."""
+    count = np.uint64(min(len(hashes), keys.shape[1] - start))
+    for word in range(len(keys)):
+        for step in range(count):
+            key = keys[word, np.uint64(start) + step]
+            mixed = _stirred((key >> _HALF) + hashes[step] * np.uint64(word > 0), 0x9E3779B1)
+            hashes[step] = _stirred(_stirred(mixed + key, 0x85EBCA6B), 0xC2B2AE35)
+    return count
+
+
+@jit(inline=True)
+def _stirred(bits: Any, multiplier: int) -> np.uint32:
+    product = np.uint32(bits * np.uint32(multiplier))
+    return np.uint32(product ^ product >> np.uint32(15))
+
+
+@intrinsic
+def _lanes_equal(typing: Any, entries: Any, start: Any, word: Any) -> Any:
+    """A bit for each entry of the line at `start` that equals `word`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        line = ir.VectorType(arguments[2].type, _LINE)
+        wanted = line(None)
+        for lane in range(_LINE):
+            wanted = builder.insert_element(wanted, arguments[2], ir.IntType(32)(lane))
+        first = builder.gep(context.make_array(entries)(context, builder, arguments[0]).data, [arguments[1]])
+        equal = builder.icmp_unsigned(
+            "==", builder.load(builder.bitcast(first, line.as_pointer()), align=1), wanted
+        )
+        return builder.zext(builder.bitcast(equal, ir.IntType(_LINE)), line.element)
+
+    return types.uint64(entries, types.uint64, types.uint64), build
+
+
+@functools.cache
+def _visitor(words: int, inserting: bool) -> Any:
+    """With these as constants, the loops over a key's words unroll."""
+    stride = np.uint64(words * _LINE)
+
+    @jit
+    def visit_keys(entries: np.ndarray, held: int, keys: np.ndarray, numbers: np.ndarray) -> int:
+        size, homes = np.uint64(len(entries)) // stride, np.zeros(_TILE + _AHEAD, np.uint32)
+        for start in range(0, keys.shape[1], _TILE):
+            hashed = _hash_tile(keys, start, homes)
+            for step in range(hashed):
+                homes[step] = homes[step] * np.uint64(np.uint32(size)) >> _HALF
+            for step in range(min(hashed, np.uint64(_TILE))):
+                row, bucket = np.uint64(start) + step, homes[step] * stride
+                for word in range(words):
+                    prefetch(entries, homes[step + np.uint64(_AHEAD)] * stride + np.uint64(word * _LINE))
+                while True:
+                    count = entries[bucket + _HEAD] & _LANES
+                    matches = (_ONE << count) - _ONE
+                    for word in range(words):
+                        matches &= _lanes_equal(entries, bucket + np.uint64(word * _LINE), keys[word, row])
+                    if matches or count < _LANES:
+                        break
+                    bucket = bucket + stride if bucket + stride < size * stride else _ZERO
+                if not inserting:
+                    first = entries[bucket + _HEAD] >> _COUNT_BITS
+                    numbers[row] = np.int64(first + trailing_zeros(matches)) if matches else held
+                elif not matches:
+                    if held == np.int64(size) * _KEYS_PER_BUCKET:
+                        return -1
+                    for word in range(words):
+                        entries[bucket + np.uint64(word * _LINE) + count] = keys[word, row]
+                    entries[bucket + _HEAD] = count + _ONE
+                    held += 1
+        return held
+
+    return visit_keys

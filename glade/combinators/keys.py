@@ -41,6 +41,12 @@ class KeyPacking:
             if math.prod(other.base for other in self.words[-1]) * digit.base > _WORD:
                 self.words.append([])
             self.words[-1].append(digit)
+        # One 64-bit integer key needs no packing to be hashed: it differs from its word only by `offset`.
+        only, digit = columns[0], self.words[0][0]
+        self._is_bare = (
+            len(columns) == 1 and only.values.dtype.str[1:3] in ("i8", "u8", "M8") and not digit.has_gaps
+        )
+        self.offset = np.uint64(digit.lowest % _WORD if self._is_bare else 0)
 
     @property
     def combinations(self) -> int:
@@ -51,14 +57,17 @@ class KeyPacking:
         words: np.ndarray = np.empty((len(self.words), len(chunk)), dtype)
         for word, digits in zip(words, self.words, strict=True):
             for digit in digits:
-                column = chunk.table[digit.name]
+                column, ranges = chunk.locate(digit.name)
                 values = column.values.view(np.int64) if column.values.dtype.kind == "M" else column.values
                 valid = None if column.valid is None else read_only(column.valid)
                 # The codes for gaps (-1, NaT and NaN) wrap around to beyond the highest place.
                 highest = digit.base - 1 if valid is None else digit.present - 1
                 numbers = digit.lowest, highest, digit.base - 1, 0 if digit is digits[0] else digit.base
-                _add_digit(word, read_only(values), valid, chunk.ranges, *(np.uint64(n % _WORD) for n in numbers))
+                _add_digit(word, read_only(values), valid, ranges, *(np.uint64(n % _WORD) for n in numbers))
         return words
+
+    def pack_with_offset(self, chunk: Chunk) -> np.ndarray:
+        return chunk.column(self.names[0]).values.view(np.uint64)[None] if self._is_bare else self.pack(chunk)
 
     def unpack(self, table: Table, words: np.ndarray) -> list[ScalarColumn]:
         values, present = {}, {}
@@ -75,18 +84,10 @@ class KeyPacking:
         for result, word, digits in zip(ranked, words, self.words, strict=True):
             for digit, places in zip(digits, _places(word, digits), strict=True):
                 if (dictionary := table[digit.name].dictionary) is not None:
-                    ranks = np.empty(digit.base, np.uint64)
-                    ranks[np.append(_sorted_codes(dictionary), digit.present)] = np.arange(digit.base)
-                    places = ranks[places]
+                    places = np.append(dictionary.ranks, digit.present).view(np.uint64)[places.view(np.int64)]
                 result *= np.uint64(digit.base % _WORD)
                 result += places
         return ranked
-
-
-def _sorted_codes(dictionary: Any) -> np.ndarray:
-    import pyarrow.compute as pc
-
-    return pc.sort_indices(dictionary.to_arrow()).to_numpy().view(np.int64)
 
 
 def _digits_of(column: ScalarColumn) -> list[Digit]:
@@ -124,7 +125,7 @@ def _add_digit(
 @jit(inline=True)
 def _as_integer(value: Any) -> Any:
     """A float's bits sort as it does once a negative's are flipped. There is one zero, and one NaN."""
-    if isinstance(value, (np.float32, np.float64)):  # noqa: UP038
+    if isinstance(value, (np.float32, np.float64)):
         bits = np.float64(value + 0.0).view(np.int64)
         return bits ^ (bits >> 63 & _NO_SIGN) if value == value else _NO_SIGN
     return np.int64(value)

@@ -16,7 +16,7 @@ from glade.errors import InputError
 from glade.storage.table import Table
 
 MOST_KEYS = 100_000_000
-_FIRST_ROOM, _ROOM_TO_SPARE = 1 << 15, 1.07
+_FIRST_ROOM, _ROOM_TO_SPARE = 1 << 15, 1.25
 _HASH_CLASSES = 4096
 
 
@@ -39,9 +39,14 @@ class DirectNumbering:
         return self.packing.pack(chunk, np.int32)[0]
 
     def in_order(self, table: Table, groups: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The order that sorts the groups' keys, if they need one, and the keys in that order."""
         words = groups.view(np.uint64)[None]
-        order = _order_of(self.packing, table, words) if _has_text(self.packing, table) else None
-        return order, words if order is None else words[:, order]
+        if not _has_text(self.packing, table):
+            return None, words
+        by_rank = np.full(self.count, -1, np.int32)
+        by_rank[self.packing.in_text_order(table, words)[0].view(np.int64)] = np.arange(len(groups))
+        order = by_rank[by_rank >= 0]
+        return order, words.take(order, axis=1)
 
     def all_held(self, table: Table) -> int:
         """How many groups must have been seen before it is certain that none is missing."""
@@ -67,17 +72,19 @@ class HashedNumbering:
         return self.count + 1
 
     def numbers(self, chunk: Chunk) -> np.ndarray:
-        return key_table.numbers_of(self.buckets, self.count, self.packing.pack(chunk))
+        return key_table.numbers_of(self.buckets, self.count, self.packing.pack_with_offset(chunk))
 
     def in_order(self, table: Table, groups: np.ndarray) -> tuple[Any, np.ndarray]:
         words = key_table.keys_in(self.buckets)
+        words -= self.packing.offset
         if len(groups) < self.count:
-            words = words[:, groups]
+            words = words.take(groups, axis=1)
         elif len(words) == 1 and not _has_text(self.packing, table):
             words.sort()  # with a look-up, this takes a third of the time of argsort
-            return key_table.numbers_of(self.buckets, self.count, words), words
-        order = _order_of(self.packing, table, words)
-        return order, words[:, order]
+            return key_table.numbers_of(self.buckets, self.count, words + self.packing.offset), words
+        ranked = self.packing.in_text_order(table, words) if _has_text(self.packing, table) else words
+        order = np.argsort(ranked[0]) if len(ranked) == 1 else np.lexsort(ranked[::-1])
+        return order, words.take(order, axis=1)
 
     def all_held(self, table: Table) -> int:
         return self.count
@@ -88,11 +95,6 @@ Numbering = DirectNumbering | HashedNumbering
 
 def _has_text(packing: KeyPacking, table: Table) -> bool:
     return any(table[name].type == "text" for name in packing.names)
-
-
-def _order_of(packing: KeyPacking, table: Table, words: np.ndarray) -> np.ndarray:
-    words = packing.in_text_order(table, words) if _has_text(packing, table) else words
-    return np.argsort(words[0]) if len(words) == 1 else np.lexsort(words[::-1])
 
 
 def find_keys(packing: KeyPacking, table: Table, sample_rows: int | None = None) -> Passes:
@@ -109,7 +111,7 @@ def find_keys(packing: KeyPacking, table: Table, sample_rows: int | None = None)
             return HashedNumbering(packing, found.buckets, int(found.held))
         key_table.note_hashes(found.least_hashes, key_table.keys_in(found.buckets))
         keys = max(room, key_table.distinct_keys(found.least_hashes))
-        if keys > MOST_KEYS * _ROOM_TO_SPARE:
+        if keys > MOST_KEYS:
             raise InputError(f"there are more groups than the limit of {MOST_KEYS:,}")
         room = int(keys * _ROOM_TO_SPARE) if room <= _FIRST_ROOM else max(2 * room, int(keys))
 
@@ -137,7 +139,7 @@ class _FindKeys(GLA):
         }
 
     def accumulate(self, state: State, chunk: Chunk) -> None:
-        self._add(state, self.packing.pack(chunk))
+        self._add(state, self.packing.pack_with_offset(chunk))
 
     def merge(self, state: State, other: State) -> None:
         super().merge(state, other)

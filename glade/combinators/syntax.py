@@ -114,7 +114,11 @@ class _Parser:
         self.expect("(")
         values = []
         while not self.take(")"):
-            values.append(-self.expect("constant") if self.take("-") else self.expect("constant"))
+            start, item = self._next, self._atom()
+            if item.operator != "constant":
+                self._next = start
+                raise self._mistake("a value")
+            values.append(item.operands[0])
             if self._tokens[self._next][0] != ")":
                 self.expect(",")
         return tuple(values)
@@ -131,7 +135,10 @@ class _Parser:
 
     def _atom(self) -> Node:
         if sign := self.take("-", "+"):
-            return Node("arithmetic", ((sign,), Node("constant", (0,)), self._deeper(self._atom)))
+            inner = self._deeper(self._atom)
+            if inner.operator == "constant" and type(number := inner.operands[0]) in (int, float):
+                return Node("constant", (-number if sign == "-" else number,))
+            return Node("arithmetic", ((sign,), Node("constant", (0,)), inner))
         if self.take("("):
             inner = self._deeper(self.either)
             self.expect(")")

@@ -105,7 +105,9 @@ class Together(GLA):
             gla.feed(own, chunk)
 
     def accumulate_groups(self, states: State, chunk: Chunk, groups: np.ndarray) -> None:
-        np.add.at(rows_seen(states), groups, 1)
+        from glade.combinators.counting import count_rows  # plain Python GLAs need no compiler
+
+        count_rows(rows_seen(states), None, groups)
         for gla, own in self._members(states):
             gla.accumulate_groups(own, chunk, groups)
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from glade.authoring.algorithms import with_each_pass
 from glade.authoring.chunk import Chunk
+from glade.authoring.filters import Filter
 from glade.authoring.gla import GLA, Pass, Passes, require_gla
 from glade.authoring.state import State, expect_in_place, rows_seen, rows_skipped
-from glade.combinators.conditions import rows_where
+from glade.combinators.conditions import Evaluator
+from glade.combinators.counting import count_rows
 from glade.combinators.syntax import Node, parse
 from glade.execution.estimate import Estimate
 from glade.storage.table import Table
@@ -29,7 +31,8 @@ class Where(GLA):
         self.gla = require_gla(gla)
 
     def prepare(self, table: Table) -> None:
-        if isinstance(self.condition, Node):  # on no rows at all, which checks its names and types
+        self._word_tests: dict[Node, np.ndarray] = {}
+        if isinstance(self.condition, Node):  # on no rows at all, which checks it and tests the words
             self._keep(Chunk(table, np.zeros((1, 2), np.int64)))
         self.gla = self.gla.prepared(table)
 
@@ -51,21 +54,23 @@ class Where(GLA):
 
     def _keep(self, chunk: Chunk) -> np.ndarray:
         if isinstance(self.condition, Node):
-            return rows_where(self.condition, chunk)
-        return np.asarray(self.condition(chunk), bool).reshape(len(chunk))
+            return Evaluator(chunk, self._word_tests).rows_where(self.condition)
+        return np.asarray(self.condition(chunk), bool).reshape(-1)
 
     def accumulate(self, state: State, chunk: Chunk) -> None:
         kept = chunk.where(self._keep(chunk))
-        if len(kept.ranges):
+        if len(kept):
             expect_in_place(self.gla.accumulate(state, kept), state, self.title, "accumulate")
         rows_skipped(state)[...] += len(chunk) - len(kept)
 
     def accumulate_groups(self, states: State, chunk: Chunk, groups: np.ndarray) -> None:
         keep = self._keep(chunk)
-        if keep.any():
-            self.gla.accumulate_groups(states, chunk.where(keep), groups[keep])
-        for counter in (rows_seen(states), rows_skipped(states)):
-            np.add.at(counter, groups[~keep], 1)
+        kept = chunk.where(keep)
+        rows = np.array([[0, len(chunk)]])
+        if len(kept):
+            self.gla.accumulate_groups(states, kept, Filter(rows, keep).kept_values(groups))
+        dropped = Filter(rows, ~keep).kept_values(groups)
+        count_rows(rows_seen(states), rows_skipped(states), dropped)
 
     def reads(self, table: Table) -> list[str]:
         tested = self.condition.columns() if isinstance(self.condition, Node) else []

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from .text_order import sorted_codes
+
 
 class Dictionary(Sequence[str]):
     """Strings packed as UTF-8, so that a mapped dictionary costs nothing until it is read."""
@@ -40,6 +42,18 @@ class Dictionary(Sequence[str]):
         return pa.LargeStringArray.from_buffers(
             len(self), pa.py_buffer(self.offsets), pa.py_buffer(self.utf8)
         )
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The codes, sorted by their words' code points."""
+        return sorted_codes(self).astype(np.int32)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Each code's place in `order`."""
+        ranks = np.empty_like(self.order)
+        ranks[self.order] = np.arange(len(self), dtype=np.int32)
+        return ranks
 
     @cached_property
     def _strings(self) -> list[str]:

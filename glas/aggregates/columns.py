@@ -81,8 +81,8 @@ class BulkAggregate(ColumnAggregate):
     def accumulate(self, state: glade.State, chunk: glade.Chunk) -> None:
         if not self.goes_in_bulk:
             return self.by_row(state, chunk)
-        column = chunk.table[self.column]
-        used = self.add_in_bulk(state, glade.read_only(column.values), present_flags(column), chunk.ranges)
+        column, ranges = chunk.locate(self.column)
+        used = self.add_in_bulk(state, glade.read_only(column.values), present_flags(column), ranges)
         glade.rows_skipped(state)[...] += len(chunk) - used
 
     def accumulate_groups(self, states: glade.State, chunk: glade.Chunk, groups: np.ndarray) -> None:

@@ -189,11 +189,12 @@ def _counts(memory: np.ndarray, held: np.ndarray) -> np.ndarray:
     counts, size = held[:, 0].copy(), memory.shape[1]
     for row in range(len(memory)):
         if held[row, 0] == _OVERFLOWED:
-            total, empty = 0.0, 0
+            with_rank, total = np.zeros(65, np.int64), 0.0
             for rank in memory[row]:
-                empty += rank == 0
-                total += 1.0 / (1 << rank) if rank else 0.0
-            share, weight = empty / size, 1.0
+                with_rank[rank] += 1
+            for rank in range(64, 0, -1):
+                total = (total + with_rank[rank]) / 2
+            share, weight = with_rank[0] / size, 1.0
             correction = share
             for _ in range(64):
                 share *= share

@@ -16,7 +16,8 @@ from .quantiles import Shares, as_column_values, checked_shares, interpolated
 from .reductions import last_not_above
 
 _MOST_BITS_A_PASS, _MOST_COUNTERS_BITS = 16, 21
-_MOST_COLLECTED = 1 << 21
+_MOST_COLLECTED, _MOST_PARTITIONS = 1 << 21, 8
+_AFTER_HEAD = np.uint64(64 - _MOST_BITS_A_PASS)
 _SIGN = np.uint64(1 << 63)
 
 
@@ -61,7 +62,7 @@ class ExactQuantiles(ColumnAggregate):
             sizes = sizes[first]
             if sizes.sum() <= _MOST_COLLECTED:
                 state = yield from self._scan(run, _Collect(self.column, prefixes, unknown, sizes.sum()))
-                return np.sort(state.values)[(sizes.cumsum() - sizes)[which] + ranks]
+                return _at_ranks(state.values, (sizes.cumsum() - sizes)[which] + ranks)
             bits = min(unknown, _MOST_BITS_A_PASS, max(4, _MOST_COUNTERS_BITS - len(prefixes).bit_length()))
             state = yield from self._scan(run, _CountDigits(self.column, prefixes, unknown, bits))
 
@@ -79,6 +80,11 @@ class _WithPrefix(ColumnAggregate):
     types = ExactQuantiles.types
     vectorized = False
 
+    def prepare(self, table: glade.Table) -> None:
+        super().prepare(table)
+        self.wanted_heads = np.zeros(1 << _MOST_BITS_A_PASS, bool)  # which spares most rows the search
+        self.wanted_heads[self.prefixes << np.uint64(self.unknown) >> _AFTER_HEAD] = True
+
 
 @dataclass
 class _CountDigits(_WithPrefix):
@@ -92,14 +98,24 @@ class _CountDigits(_WithPrefix):
             "bits_set": glade.Field(dtype=np.uint64),  # by any value: whole numbers leave the last ones clear
         }
 
+    @property
+    def accumulate(self) -> Any:
+        return self._count_head if self.unknown == 64 else self._count_after_prefix
+
     @glade.row_kernel(boundscheck=False)
-    def accumulate(state: Any, row: Any, params: Any) -> None:
+    def _count_head(state: Any, row: Any) -> None:
         state.bits_set |= np.float64(row.x).view(np.uint64)
-        head = _key_of(row.x) >> np.uint64(params.unknown - params.bits)
-        prefix = head >> np.uint64(params.bits)
-        place = last_not_above(params.prefixes, prefix)
-        if params.prefixes[place] == prefix:
-            state.counts[place, head - (prefix << np.uint64(params.bits))] += 1
+        state.counts[0, _key_of(row.x) >> _AFTER_HEAD] += 1
+
+    @glade.row_kernel(boundscheck=False)
+    def _count_after_prefix(state: Any, row: Any, params: Any) -> None:
+        if params.wanted_heads[_key_of(row.x) >> _AFTER_HEAD]:
+            state.bits_set |= np.float64(row.x).view(np.uint64)
+            head = _key_of(row.x) >> np.uint64(params.unknown - params.bits)
+            prefix = head >> np.uint64(params.bits)
+            place = last_not_above(params.prefixes, prefix)
+            if params.prefixes[place] == prefix:
+                state.counts[place, head - (prefix << np.uint64(params.bits))] += 1
 
     def merge(self, state: glade.State, other: glade.State) -> None:
         super().merge(state, other)
@@ -117,10 +133,10 @@ class _Collect(_WithPrefix):
 
     @glade.row_kernel(boundscheck=False)
     def accumulate(state: Any, row: Any, params: Any) -> None:
-        prefix = _key_of(row.x) >> np.uint64(params.unknown)
-        if params.prefixes[last_not_above(params.prefixes, prefix)] == prefix and state.held < params.rows:
+        if params.wanted_heads[_key_of(row.x) >> _AFTER_HEAD] and state.held < params.rows:
+            prefix = _key_of(row.x) >> np.uint64(params.unknown)
             state.values[state.held] = row.x
-            state.held += 1
+            state.held += params.prefixes[last_not_above(params.prefixes, prefix)] == prefix
 
     def merge(self, state: glade.State, other: glade.State) -> None:
         state.values[state.held : state.held + other.held] = other.values[: other.held]
@@ -132,6 +148,17 @@ def _key_of(value: float) -> np.uint64:
     """A float's bits sort as it does once a negative's are all flipped, and a positive's sign is."""
     raw = np.float64(value).view(np.uint64)
     return raw ^ (np.uint64(np.int64(raw) >> 63) | _SIGN)
+
+
+def _at_ranks(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Reorders `values`. NumPy's partition is quick only for one rank at a time."""
+    done = 0
+    for rank in np.unique(ranks) if len(ranks) <= _MOST_PARTITIONS else ():
+        values[done:].partition(rank - done)
+        done = rank + 1
+    if not done:
+        values.sort()
+    return values[ranks]
 
 
 def _values_of(prefixes: np.ndarray, zero_bits: int) -> np.ndarray:

@@ -11,16 +11,6 @@ from .columns import SCALARS, TIMES, VECTORS, BulkAggregate
 from .reductions import extremes
 
 
-def text_order(dictionary: glade.Dictionary) -> tuple[np.ndarray, np.ndarray]:
-    """The codes in the order of their words' code points, and each code's place in that order."""
-    import pyarrow.compute as pc
-
-    codes = pc.sort_indices(dictionary.to_arrow()).to_numpy().astype(np.int32)
-    ranks = np.empty_like(codes)
-    ranks[codes] = np.arange(len(codes))
-    return codes, ranks
-
-
 def _lesser(best: Any, value: Any) -> Any:
     return value if value < best else best
 
@@ -39,7 +29,7 @@ class _Extreme(BulkAggregate):
         self.better = _lesser if self.field is glade.Minimum else _greater
         if self.type == "text":
             self.dictionary = table[self.column].dictionary
-            self.codes, self.ranks = text_order(self.dictionary)
+            self.ranks = self.dictionary.ranks
 
     def init(self) -> dict[str, Any]:
         if self.shape:
@@ -91,7 +81,9 @@ class _Extreme(BulkAggregate):
             return np.where(state.gaps < rows[..., None], with_zeros, np.nan)
         if self.type == "text":
             words = np.full(best.shape, None, object)
-            words[rows > 0] = self.dictionary.to_arrow().take(self.codes[best[rows > 0]]).to_pylist()
+            words[rows > 0] = (
+                self.dictionary.to_arrow().take(self.dictionary.order[best[rows > 0]]).to_pylist()
+            )
             return words
         if self.type in TIMES:
             return np.where(rows > 0, best.view(self.dtype), np.array("NaT", self.dtype))

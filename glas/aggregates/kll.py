@@ -69,7 +69,7 @@ def pick(values: np.ndarray, valid: Any, ranges: np.ndarray, book: np.ndarray, r
     """The values that `insert` would take from these rows, found without visiting the others."""
     picked, count = np.empty((rows >> book[ENTRY_LEVEL]) + 1), 0
     book[REST_OF_RUN] = 0
-    gap = _next_gap(book, np.float64(ranges[0, 0]))
+    gap = _next_gap(book, np.float64(values[ranges[0, 0]]) + ranges[0, 0])
     for block in range(len(ranges)):
         row = ranges[block, 0] + gap
         while row < ranges[block, 1]:

@@ -13,7 +13,6 @@ import glade
 
 from . import heap
 from .columns import SCALARS, checked_column, present_flags, require, require_count
-from .extremes import text_order
 from .heap import LAST, PRIORITY, SLOT, SOURCE_ROW
 from .rows import HeldColumn, as_tables
 from .sketch import as_rows, merge_compiled, stack_shape
@@ -121,7 +120,7 @@ class _Ranked(_FirstRows):
     def prepare(self, table: glade.Table) -> None:
         super().prepare(table)
         column = checked_column(self, table, self.column, SCALARS)
-        self.ranks = text_order(column.dictionary)[1] if column.type == "text" else None
+        self.ranks = column.dictionary.ranks if column.type == "text" else None
 
     def reads(self, table: glade.Table) -> list[str]:
         return [self.column]

@@ -31,9 +31,17 @@ class Count(glade.GLA):
     def init(self) -> dict[str, Any]:
         return {"count": glade.Additive(dtype=np.int64)}
 
-    @property
-    def accumulate(self) -> Any:
-        return self._count_row if self.column is None else self._count_value
+    def reads(self, table: glade.Table) -> list[str]:
+        return [] if self.column is None else super().reads(table)
+
+    def accumulate(self, state: glade.State, chunk: glade.Chunk) -> None:
+        if self.column is not None and chunk.may_have_gaps(self.column):
+            return self._count_value(state, chunk)
+        state.count += len(chunk)
+
+    def accumulate_groups(self, states: glade.State, chunk: glade.Chunk, groups: np.ndarray) -> None:
+        kernel = self._count_row if self.column is None else self._count_value
+        kernel.for_groups(states, chunk, groups)
 
     @glade.row_kernel
     def _count_row(state: Any, row: Any) -> None:

@@ -1,10 +1,14 @@
+from collections import Counter
+
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import glade
+import glas
 from glade import GroupBy, Together, Where
 
 
@@ -75,11 +79,67 @@ def test_no_rows_make_no_groups(dtype):
     assert glade.run(GroupBy("k", Rows()), {"k": np.zeros(0, dtype)}).value.num_rows == 0
 
 
-def test_many_scattered_keys():
-    keys = np.random.default_rng(0).integers(0, 2**62, 100_000).repeat(2)
-    value = glade.run(GroupBy("k", Spend()), {"k": keys, "price": keys / 2.0}).value
+@pytest.mark.parametrize("workers", [1, 5])  # with five, only the merged keys overflow the first table
+def test_many_scattered_keys(workers):
+    keys = np.random.default_rng(0).integers(-(2**62), 2**62, 100_000).repeat(2)
+    value = glade.run(GroupBy("k", Spend()), {"k": keys, "price": keys / 2.0}, workers=workers).value
     assert np.array_equal(value["k"], np.unique(keys))
     assert np.array_equal(value["value"], np.unique(keys).astype(float))
+
+
+def test_many_text_keys_are_sorted_by_code_point():
+    rng = np.random.default_rng(0)
+    stems = ["", "a", "a\0", "é", "😀", "a long beginning " * 5]
+    words = [stem + "".join(rng.choice(list("ab\0é"), rng.integers(12))) for stem in stems * 3000]
+    value = glade.run(GroupBy("k", Spend()), pa.table({"k": words, "price": np.ones(len(words))})).value
+    assert list(zip(*value.to_pydict().values(), strict=True)) == sorted(Counter(words).items())
+
+
+@pytest.fixture(scope="module")
+def extremes():
+    rng = np.random.default_rng(0)
+    choices = {
+        "signed": np.array([-(2**63), -(2**63) + 1, 2**63 - 1, 2**53 + 1, 2**53, 0]),
+        "unsigned": np.array([0, 7, 2**63, 2**64 - 2, 2**64 - 1], np.uint64),
+        "float": np.array([0.0, -0.0, np.inf, -np.inf, 1.5, -1.5, 5e-324]),
+        "narrow": np.array([0.1, 0.2, -3.5], np.float32),
+        "word": np.array(["", "a", "a\\b", "a%", "x\ny"]),
+        "other": np.array(["a", "b"]),
+    }
+    columns = {
+        name: pa.array(rng.choice(one, 300), mask=rng.random(300) < 0.2) for name, one in choices.items()
+    }
+    return pa.table(columns | {"price": rng.random(300)})
+
+
+@pytest.mark.parametrize("keys", ["signed", "unsigned", "float", "word, signed"])
+def test_extreme_keys_equal_duckdb(extremes, keys):
+    expected = duckdb.sql(f"select {keys}, sum(price) from extremes group by all order by all")
+    assert_groups(glade.run(GroupBy(keys.split(", "), Spend()), extremes).value, expected.fetchall())
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "signed = -9223372036854775807",
+        "signed in (9007199254740993, 0.5)",
+        "unsigned in (18446744073709551614, -1)",
+        "unsigned % 10 = 5",
+        "float != 0",
+        "narrow in (0.1, 0.2)",
+        "word like 'a\\%' or word like 'x_y'",
+        "not word > other",
+        "not (" + " or ".join(f"signed = {number}" for number in range(20)) + ")",
+    ],
+)
+def test_conditions_on_extreme_values_equal_duckdb(extremes, condition):
+    assert_count(extremes, condition)
+
+
+@pytest.mark.parametrize("gla", [glas.KMeans(2, "price"), glas.ExactQuantiles("price")])
+def test_a_gla_with_several_passes_cannot_be_grouped(gla):
+    with pytest.raises(glade.InputError, match=f"{gla.title} makes several passes.*once for each group"):
+        GroupBy("city", Where("paid", gla))
 
 
 CONDITIONS = [
