@@ -73,7 +73,7 @@ class Chunk:
         return ScalarColumn(name, values, *valid, dictionary=column.dictionary)
 
     def locate(self, name: str) -> tuple[Any, np.ndarray]:
-        """A scalar column, and the ranges of it that hold these rows: in place, or gathered after a filter."""
+        """A scalar column and its ranges that hold these rows: in place, or gathered after a filter."""
         if self._filter:
             return self.column(name), np.array([[0, len(self)]])
         return self.table[name], self.ranges
