@@ -112,7 +112,7 @@ class SixteenModels(glade.GLA):
         model = yield from objective.stochastic().calibrated(run, objective.start(0))
         settings = np.column_stack((np.geomspace(0.1, 1, 4), np.ones(4)))
         parents = Generation(model.select(model.pack(objective.start(0)), [0] * 4), settings)
-        training = Training(model, parents, settings, "merge", run.workers, 1.0)
+        training = Training(model, parents, settings, "merge", 1.0)
         training.scores_parents = False
         started = time.perf_counter()
         training.children_of(0, (yield glade.Pass(training, shuffle=True)))

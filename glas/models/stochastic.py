@@ -8,6 +8,7 @@ or sums of squared gradients. All of it is inherited by children, and averaged b
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ from numpy.typing import ArrayLike
 
 import glade
 
+Frozen = tuple[np.ndarray, np.ndarray]  # lanes, and a bool for each candidate: whether to score it
+
 
 @dataclass(frozen=True)
 class Moves:
@@ -27,8 +30,19 @@ class Moves:
     batch_sizes: np.ndarray  # int64 [candidates]; a batch moves by step * the sum of its rows' gradients
     lock: np.ndarray  # for `acquire` and `release` around each update; empty unless parallel="lock"
     rows_before: int  # rows that this worker has trained on in this pass, before this chunk
-    writers: int  # workers that write these same lanes; 1 under parallel="merge"
     penalty_scale: float = 1.0  # the table's rows for each one trained on: above 1 under a filter
+    notes: Any = None  # the worker's state, in which to add to the model's `notes`
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a training pass found out."""
+
+    notes: Any  # the sums that the model asked for
+    parents: np.ndarray  # their lanes
+    best: int
+    exact: bool  # whether the pass read every row
+    rows: float  # in the table, after any filter
 
 
 class StochasticModel(ABC):
@@ -36,6 +50,9 @@ class StochasticModel(ABC):
 
     #: A first guess at the step, around which the search starts.
     step: float = 0.01
+    #: The share of what the search has learned about the step that it carries over to the next pass. It is
+    #: less for a model whose own guesses are good.
+    step_memory: float = 1.0
     #: Rows per update where the user names none.
     batch_size: int = 1
     #: The axis of the lanes that counts candidates.
@@ -47,6 +64,10 @@ class StochasticModel(ABC):
     trial_rows: int | None = None
     #: Whether `update` returns progressive losses.
     progressive: bool = False
+    #: At most how far the last pass's best parent is above the least objective, if `taught` can tell.
+    gap: float = math.inf
+    #: Whether levelling off counts as convergence, since predictions are the aim rather than the optimum.
+    aims_at_plateau: bool = False
 
     @abstractmethod
     def inputs(self) -> dict[str, Any]:
@@ -81,19 +102,20 @@ class StochasticModel(ABC):
         yield from ()
         return self
 
-    def recalibrated(
-        self, run: Any, lanes: np.ndarray
-    ) -> Generator[glade.Pass, Any, tuple[StochasticModel, np.ndarray]]:
-        """Between passes: the model to go on with, and the same candidates in its layout."""
-        yield from ()
-        return self, lanes
+    def notes(self, parents: int) -> dict[str, glade.Additive]:
+        """Sums to take while training, such as the parents' gradients or the loss's curvature."""
+        return {}
+
+    def taught(self, lesson: Lesson, children: np.ndarray) -> tuple[StochasticModel, np.ndarray]:
+        """After a pass: a copy that has learned from it, or this model, and the children in its layout."""
+        return self, children
 
     def decayed(self, step: float, passes: int) -> float:
-        """The step of a single lineage that began with `step`, once it has made `passes` passes."""
+        """What `step` falls to after this many passes."""
         return step / (1 + passes)
 
     def variants(self, weights: np.ndarray) -> Iterable[np.ndarray]:
-        """Ever tidier forms of the final weights, such as sparser ones, taken until the objective rises."""
+        """Ever tidier forms of the final weights, such as sparser ones. The last that is no worse is kept."""
         return ()
 
     def pack(self, weights: np.ndarray) -> np.ndarray:
@@ -128,13 +150,9 @@ class StochasticModel(ABC):
         return out
 
     def update_and_score(
-        self,
-        lanes: np.ndarray,
-        chunk: glade.Chunk,
-        moves: Moves,
-        frozen: Sequence[tuple[np.ndarray, np.ndarray]],
+        self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves, frozen: Sequence[Frozen]
     ) -> tuple[np.ndarray | None, list[np.ndarray]]:
-        """`update`, and `score` for each (lanes, active) pair. Override it to prepare the rows only once."""
+        """`update`, and `score` for each of `frozen`, parents first. Override it to prepare rows once."""
         return self.update(lanes, chunk, moves), [self.score(held, chunk, active) for held, active in frozen]
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import glade
 from glas.models.objective import Candidates, Line, Objective
-from glas.models.stochastic import Moves, StochasticModel
+from glas.models.stochastic import Frozen, Moves, StochasticModel
 
 Piece = TypeVar("Piece")
 
@@ -70,7 +70,7 @@ class _SweptCandidates(Candidates):
 
 class SweptModel(StochasticModel):
     candidates = 2
-    progressive = True
+    progressive = aims_at_plateau = True
 
     def __init__(self, objective: SweptObjective) -> None:
         self.objective, self.step, self.trial_rows = objective, objective.step, objective.trial_rows
@@ -87,7 +87,7 @@ class SweptModel(StochasticModel):
         lanes: np.ndarray,
         chunk: glade.Chunk,
         moves: Moves,
-        frozen: Sequence[tuple[np.ndarray, np.ndarray]],
+        frozen: Sequence[Frozen],
     ) -> tuple[np.ndarray | None, list[np.ndarray]]:
         progressive = np.zeros(len(moves.steps))
         scores = [np.zeros(len(active)) for _, active in frozen]

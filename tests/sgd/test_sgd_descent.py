@@ -8,7 +8,7 @@ import pytest
 
 import glade
 import glas
-from glas.descent.sgd.settings import memory_needed
+from glas.descent.sgd.settings import Settings, memory_needed
 from glas.descent.sgd.training import Training
 from glas.descent.trainer import Trainer
 from glas.models.objective import Objective, Penalty
@@ -37,6 +37,20 @@ def test_unscaled_rows_sorted_by_label_come_near_the_optimum(engine, make_dense,
     model = engine.run(sgd(), {name: values[order] for name, values in data.items()}).value
     assert model.objective == pytest.approx(objective(data, model.coef, model.intercept), rel=1e-6)
     assert model.objective <= 1.005 * optimum(data)
+
+
+@pytest.mark.parametrize("l1", [0, 1])
+@pytest.mark.parametrize(
+    ("gla", "optima"), [(glas.Logistic, (53.7946, 56.1186)), (glas.SVM, (48.8757, 51.7219))]
+)
+def test_five_passes_suffice_on_a_small_nearly_separable_table(engine, gla, optima, l1):
+    """The optima are Newton's in float64 for the first case, and Clarabel's for the rest."""
+    from sklearn.datasets import load_breast_cancer
+
+    x, y = load_breast_cancer(return_X_y=True)
+    result = engine.run(sgd(gla=gla, l1=l1), {"features": x, "label": y})
+    assert optima[l1] * (1 - 1e-5) <= result.value.objective <= optima[l1] * 1.02
+    assert result.rows_read == (1 + 5 + 1 + l1) * len(y)  # to whiten, to train, to score and to trim
 
 
 @pytest.mark.parametrize("gla", [glas.SVM, glas.LeastSquares])
@@ -111,7 +125,22 @@ def test_the_stopping_rule_is_named(engine, make_dense, optimum):
     data = make_dense(3000)
     model = engine.run(sgd(1000, tolerance=1e-4), data).value
     assert model.converged and "improved by less than" in model.reason and model.iterations < 50
-    assert model.objective <= 1.001 * optimum(data)
+    assert model.objective <= (1 + 1e-4) * optimum(data)
+
+
+def test_levelling_off_short_of_the_optimum_is_not_convergence(engine, sparse, optimum):
+    model = engine.run(sgd(1000, step=1e-5, tolerance=1e-3), sparse).value
+    assert model.iterations < 10 and model.objective > 1.01 * optimum(sparse)
+    assert not model.converged and "cannot tell" in model.reason
+
+
+def test_the_clock_raises_s_while_that_is_cheap_and_lowers_it_when_not(engine, make_dense, monkeypatch):
+    update_s, seconds = Settings.update_s, {2: 1.0, 4: 1.1, 8: 3.0}
+    monkeypatch.setattr(
+        Settings, "update_s", lambda self, parents, _: update_s(self, parents, seconds[self.s])
+    )
+    result = engine.run(sgd(7, candidates="clock", tolerance=1e-15), make_dense(500))
+    assert [len(candidates) for candidates in tried(result)] == [2, 2, 4, 4, 8, 8, 4]
 
 
 def test_step_and_batch_size_are_searched_together(engine, make_dense, optimum):
@@ -145,7 +174,9 @@ class TestApproximate:
     def test_an_error_ends_training_on_samples(self, engine, data, best, objective, options):
         result = engine.run(sgd(1000, **options), data, error=0.03)
         reached = objective(data, result.value.coef, result.value.intercept)
-        assert result.value.converged and not result.exact and result.rows_read < result.rows
+        assert (
+            "snapshots agreed" in result.value.reason and not result.exact and result.rows_read < result.rows
+        )
         assert result.low <= reached <= result.high and result.high - result.low <= 0.06 * reached * 1.03
         assert reached <= 1.01 * best
 

@@ -72,7 +72,7 @@ def test_each_lane_follows_its_own_step_and_batch_size(sparse, first_chunk, obje
     steps, sizes = np.geomspace(0.02, 1, 6), np.array([1, 4, 1, 9, 4, 2000])
     steps[2] = 0
     lanes = model.select(model.pack(model.objective.start(0)), [0] * 6)
-    model.update(lanes, chunk, Moves((steps / sizes).astype(np.float32), sizes, new_lock(False), 0, 1))
+    model.update(lanes, chunk, Moves((steps / sizes).astype(np.float32), sizes, new_lock(False), 0))
     objectives = model.score(lanes, chunk, np.ones(6, bool)) + model.penalties(lanes, 6)
     for lane in range(6):
         w, b = sparse_loop(sparse, order, steps[lane], sizes[lane], l1=0.5, l2=1)
@@ -100,7 +100,7 @@ def test_one_dense_candidate_equals_a_numpy_loop(make_dense, first_chunk, width,
         w -= rate * (g / (1 + DAMPING * rate * (rows**2).sum(axis=1) * np.minimum(np.abs(g), 0.25))) @ rows
         if seen % SETTLE_ROWS == 0:
             w /= 1 + rate * SETTLE_ROWS * decay
-            average += w * (seen**2 - (seen - SETTLE_ROWS) ** 2) / len(x) ** 2
+            average += w * (seen**3 - (seen - SETTLE_ROWS) ** 3) / len(x) ** 3
     np.testing.assert_allclose(x @ trained.coef + trained.intercept, z @ average, atol=2e-4)
 
 

@@ -1,8 +1,8 @@
 """One descent's passes, and what it reports of them."""
 
 import math
-from collections.abc import Generator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from glas.models.stochastic import StochasticModel
 from ..fit import Fit, Report
 from ..options import DescentOptions
 from .approximate import AGREEING_SNAPSHOTS, Dropped, Looks, Scored
+from .settings import Settings
 from .standing import Standing
 from .training import BATCH, NO_SETTINGS, STEP, Generation, Training
 
@@ -27,53 +28,52 @@ class Outcome:
 
     parents: Generation
     objectives: np.ndarray  # the parents'; infinite for one that diverged
-    best: Scored
+    best: Fit
     children: Generation  # the best parent's
-    dropped: dict[int, Dropped]
     rows: int
-    gain: float = math.inf
-    progressive: bool = False  # `best` is the child, judged by its losses on the way
+    seconds: float = 0.0
+    dropped: dict[int, Dropped] = field(default_factory=dict)
+    gain: float = math.inf  # see `Looks.gain`
 
 
+@dataclass
 class Search:
-    def __init__(
-        self, model: StochasticModel, options: DescentOptions, run: Any, report: Report, standing: Standing
-    ) -> None:
-        self.model, self.options, self.run, self.report, self.standing = model, options, run, report, standing
-        self.error = run.error if options.approximate else None
-        self.snapshot: Fit | None = None  # the latest
+    model: StochasticModel
+    options: DescentOptions
+    run: Any
+    report: Report
+    checkpoint: Callable[[Generation], None]
+    standing: Standing
+    settings: Settings
+    snapshot: Fit | None = None  # the latest
 
     @property
     def passes(self) -> int:
         return self.standing.passes
 
+    @property
+    def error(self) -> float | None:
+        return self.run.error if self.options.approximate else None
+
     def goes_on(self) -> bool:
         return self.passes < self.options.max_iterations and not self.standing.reason
 
-    def from_best(self) -> Generation:
-        return Generation(self.model.pack(self.standing.best.weights))
-
-    def train_and_score(
-        self, parents: Generation, settings: np.ndarray
-    ) -> Generator[glade.Pass, Any, Outcome]:
-        """One scan, in a new random order, that trains each parent by each setting and scores the parents."""
-        if self.passes and len(settings):
-            self.model, lanes = yield from self.model.recalibrated(self.run, parents.lanes)
-            parents = replace(parents, lanes=lanes)
-        training = self._training(parents, settings)
-        looks = self._looks(training)
+    def train_and_score(self, parents: Generation, steps: np.ndarray) -> Generator[glade.Pass, Any, Outcome]:
+        """One scan, in a new random order, that trains each parent by each step and scores the parents."""
+        began, looks = self.run.seconds, self._looks(self._training(parents, steps))
+        training = looks.training
         has_looks = self.options.approximate and self.run.table.rows >= 4 * _FIRST_LOOK_ROWS
         training.estimating = has_looks and (len(parents) > 1 or looks.snapshots_kept > 0)
-        is_single = len(parents) == len(settings) == 1
+        is_single = len(parents) == len(steps) == 1
         training.scores_parents = training.estimating or not (is_single and self.model.progressive)
 
         # Passes that end early grow longer, or slow progress would pass for none.
-        lengthening = _GROWTH ** min(self.passes, 50) if self.error and len(settings) else 1
+        lengthening = _GROWTH ** min(self.passes, 50) if self.error and len(steps) else 1
         sample = yield glade.Pass(
             training,
             first_look=int(_FIRST_LOOK_ROWS * lengthening) if training.estimating else None,
             growth=_GROWTH if looks.snapshots_kept else _GROWTH_WITHOUT_SNAPSHOTS,
-            shuffle=training.estimating or len(settings) > 0,
+            shuffle=training.estimating or len(steps) > 0,
             steer=looks.steer,
         )
         if not (rows_used := sample.parts.rows.sum()):
@@ -81,61 +81,89 @@ class Search:
         self.standing.penalty_scale = sample.rows_read / rows_used
         if not training.scores_parents:
             return self._progressive(training, sample)
-        best = looks.best_parent(sample)
-        children = training.children_of(best.index, sample) if len(settings) else parents
-        gain = math.inf if sample.exact else looks.gain
-        return Outcome(
-            parents, looks.objectives(sample), best, children, looks.dropped, sample.rows_read, gain
-        )
 
-    def score(self, generation: Generation) -> Generator[glade.Pass, Any, Outcome]:
-        return self.train_and_score(generation, NO_SETTINGS)
+        best, children = looks.best_parent(sample), parents
+        fit, objectives = self._fit(best, parents.settings), looks.objectives(sample)
+        if len(steps):
+            lanes = training.children_of(best.index, sample).lanes
+            self.model, lanes = self.model.taught(training.lesson(best.index, sample), lanes)
+            children = Generation(lanes, steps)
+        seconds, gain = self.run.seconds - began, math.inf if sample.exact else looks.gain
+        return Outcome(parents, objectives, fit, children, sample.rows_read, seconds, looks.dropped, gain)
 
     def trial(
-        self, parent: Generation, settings: np.ndarray, rows: int
-    ) -> Generator[glade.Pass, Any, Outcome]:
-        """Trains a child by each setting on one sample of `rows`, and scores them on another."""
-        training = self._training(parent, settings)
+        self, parent: Generation, steps: np.ndarray, rows: int
+    ) -> Generator[glade.Pass, Any, tuple[np.ndarray, Generation]]:
+        """Trains a child by each step on a sample of `rows`. Returns their objectives, and the best."""
+        training = self._training(parent, steps)
         training.scores_parents = False
         children = training.children_of(0, (yield glade.Pass(training, rows=rows, shuffle=True)))
-        looks = Looks(self._training(children, NO_SETTINGS))
-        sample = yield glade.Pass(looks.training, rows=rows)
-        best = looks.best_parent(sample)
-        winner = Generation(self.model.select(children.lanes, [best.index]), settings[[best.index]])
-        return Outcome(children, looks.objectives(sample), best, winner, {}, sample.rows_read)
+        objectives = yield from self._objectives(children, rows)
+        best = [objectives.argmin()]
+        return objectives, Generation(self.model.select(children.lanes, best), steps[best])
 
-    def record(self, outcome: Outcome) -> None:
-        """Keeps the pass's best model if it is the best yet, reports it, and tests for convergence."""
-        standing, scored = self.standing, outcome.best
-        if standing.note(scored.objective, scored.margin):
-            standing.best = self._fit(scored, outcome.parents.settings, exact=not outcome.progressive)
+    def test_convergence(self, outcome: Outcome) -> None:
+        """Keeps and reports the best model so far. `goes_on` turns false once it has stopped improving."""
+        standing = self.standing
+        standing.note(outcome.best)
         if self.error and outcome.gain <= _SHARE_OF_ERROR * self.error:
-            standing.stop(f"a pass's snapshots agreed with its start to well within error = {self.error:g}")
-        fit = replace(self._answer(), iterations=self.passes + outcome.progressive)
+            standing.settle(f"a pass's snapshots agreed with its start to well within error = {self.error:g}")
+        fit = replace(self._answer(), iterations=outcome.best.iterations)
         candidates = _candidate_records(outcome)
         self.report(fit, objective=standing.best.objective, candidates=candidates, rows=outcome.rows)
+
+    def next_parents(self, outcome: Outcome) -> Generation:
+        """Ends a pass. The best parent's children go on, or after a divergence the best model so far."""
+        standing, settings = self.standing, self.settings
+        if standing.diverged or standing.jitters:
+            settings.scale /= 8 if standing.diverged else 2
+            if settings.fixed_step and not standing.reason:
+                trouble = "diverged" if standing.diverged else "stopped improving, but did not settle,"
+                standing.reason = (
+                    f"SGD {trouble} with step = {settings.fixed_step:g}; lower it, or leave it out"
+                )
+        parents = self._generation(standing.best.weights) if standing.diverged else outcome.children
+        standing.passes += 1
+        self.checkpoint(parents)
+        return parents
 
     def finish(self, last: Generation) -> Generator[glade.Pass, Any, Fit]:
         """Scores the last generation, which no later pass will, and returns the best model of all."""
         standing = self.standing
-        outcome = yield from self.score(last)
+        outcome = yield from self.train_and_score(last, NO_SETTINGS)
         if not standing.best.exact and standing.best.high is None:  # a progressive loss is no objective
             if math.isinf(outcome.best.objective):
-                outcome = yield from self.score(self.from_best())
+                outcome = yield from self.train_and_score(
+                    self._generation(standing.best.weights), NO_SETTINGS
+                )
             standing.best = replace(standing.best, objective=math.inf)
-        self.record(outcome)
-        best = tidiest = standing.best
-        for weights in self.model.variants(best.weights):
-            variant = (yield from self.score(Generation(self.model.pack(weights)))).best
-            if variant.objective > best.objective + standing.tolerance * abs(best.objective):
-                break
-            tidiest = replace(self._fit(variant, None), weights=weights, step=best.step)
-        reason = standing.reason or f"SGD reached max_iterations = {self.options.max_iterations}"
-        return replace(tidiest, converged=standing.converged, reason=reason, iterations=self.passes)
+        self.test_convergence(outcome)
+        best = yield from self._tidiest(standing.best)
+        converged, reason = standing.verdict(self.model, self.options.max_iterations)
+        return replace(best, converged=converged, reason=reason, iterations=self.passes)
 
-    def _training(self, parents: Generation, settings: np.ndarray) -> Training:
-        parallel, penalty_scale = self.options.parallel, self.standing.penalty_scale
-        return Training(self.model, parents, settings, parallel, self.run.workers, penalty_scale)
+    def _tidiest(self, fit: Fit) -> Generator[glade.Pass, Any, Fit]:
+        """The last of the model's variants that is no worse. One pass scores them all."""
+        if not (variants := list(self.model.variants(fit.weights))):
+            return fit
+        rows = None if fit.exact else 4 * _FIRST_LOOK_ROWS
+        first, *others = yield from self._objectives(self._generation(fit.weights, *variants), rows)
+        tidiest = fit
+        for weights, objective in zip(variants, others, strict=True):
+            if objective <= first + self.standing.tolerance * abs(first):
+                tidiest = replace(fit, weights=weights, objective=float(fit.objective + objective - first))
+        return tidiest
+
+    def _objectives(self, frozen: Generation, rows: int | None) -> Generator[glade.Pass, Any, np.ndarray]:
+        looks = Looks(self._training(frozen, NO_SETTINGS))
+        return looks.objectives((yield glade.Pass(looks.training, rows=rows)))
+
+    def _generation(self, *weights: np.ndarray) -> Generation:
+        lanes = np.concatenate([self.model.pack(one) for one in weights], axis=self.model.lane_axis)
+        return Generation(self.model.select(lanes, range(len(weights))), count=len(weights))
+
+    def _training(self, parents: Generation, steps: np.ndarray) -> Training:
+        return Training(self.model, parents, steps, self.options.parallel, self.standing.penalty_scale)
 
     def _looks(self, training: Training) -> Looks:
         def offer(snapshot: Scored) -> None:
@@ -155,15 +183,19 @@ class Search:
         return snapshot if snapshot and (snapshot.high or snapshot.objective) < best.objective else best
 
     def _progressive(self, training: Training, sample: glade.Sample) -> Outcome:
+        """A lone child is judged by its losses on the way, which saves scoring its parent."""
         child = training.children_of(0, sample)
         objective = float(sample.parts.progressive.sum() + self.model.penalties(child.lanes, 1)[0])
-        best = Scored(child.lanes, 0, objective if math.isfinite(objective) else math.inf)
-        return Outcome(child, np.array([best.objective]), best, child, {}, sample.rows_read, progressive=True)
+        fit = self._fit(
+            Scored(child.lanes, 0, objective if math.isfinite(objective) else math.inf), child.settings
+        )
+        fit = replace(fit, exact=False, iterations=self.passes + 1)
+        return Outcome(child, np.array([fit.objective]), fit, child, sample.rows_read)
 
-    def _fit(self, scored: Scored, settings: np.ndarray | None, exact: bool = True) -> Fit:
+    def _fit(self, scored: Scored, settings: np.ndarray | None) -> Fit:
         weights = self.model.unpack(scored.lanes, scored.index)
         step = None if settings is None else float(settings[scored.index, STEP])
-        fit = Fit(weights, scored.objective, iterations=self.passes, exact=exact, step=step)
+        fit = Fit(weights, scored.objective, iterations=self.passes, step=step)
         if scored.margin:
             low, high = scored.objective - scored.margin, scored.objective + scored.margin
             return replace(fit, low=low, high=high, exact=False)

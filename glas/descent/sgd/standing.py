@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from glas.models.stochastic import StochasticModel
+
 from ..fit import Fit
 
 PATIENCE = 3  # passes in a row
@@ -24,33 +26,40 @@ class Standing:
     diverged: bool = False
     penalty_scale: float = 1.0
     reason: str | None = None
-    converged: bool = False
+    settled: bool = False  # whether it stopped for want of progress
 
     @property
     def jitters(self) -> bool:
         return self.stalls >= PATIENCE and not self.reason
 
-    def note(self, objective: float, margin: float) -> bool:
-        """Takes in a pass's objective, and says whether its model is the best yet."""
-        best, slight = self.best, self.tolerance * abs(objective)
-        self.diverged = math.isinf(objective) or objective - best.objective > self.scale
+    def note(self, fit: Fit) -> None:
+        """Takes in a pass's best model."""
+        objective, slight = fit.objective, self.tolerance * abs(fit.objective)
+        gain = self.best.objective - objective
+        self.diverged = math.isinf(objective) or -gain > self.scale
         if self.diverged:
             self.stalls = self.flats = 0
-            return False
+            return
         self.scale = abs(objective) if math.isinf(self.scale) else self.scale
         # Estimates from different samples cannot be ranked finely, so the later model gets the benefit.
-        doubt = margin + (0 if best.high is None else best.high - best.objective)
-        gain = best.objective - objective
+        doubt = sum(one.high - one.objective for one in (fit, self.best) if one.high is not None)
+        self.best = fit if gain + doubt >= 0 else self.best
         self.stalls = 0 if gain + doubt > slight else self.stalls + 1
         self.flats = self.flats + 1 if self.stalls and abs(self.latest - objective) <= slight else 0
         self.latest, self.last_gain = objective, max(gain, 0) if math.isfinite(gain) else 0.0
         if (self.flats if self.convex else self.stalls) >= PATIENCE:
-            self.stop(
-                f"the objective improved by less than {self.tolerance:g} of itself in each of {PATIENCE} "
-                "passes; SGD has no bound on its distance from the optimum"
-            )
-        return gain + doubt >= 0
+            little = f"less than {self.tolerance:g} of itself"
+            self.settle(f"the objective improved by {little} in each of {PATIENCE} passes")
 
-    def stop(self, reason: str, converged: bool = True) -> None:
+    def settle(self, reason: str) -> None:
         if not self.reason:
-            self.reason, self.converged = reason, converged
+            self.reason, self.settled = reason, True
+
+    def verdict(self, model: StochasticModel, most_passes: int) -> tuple[bool, str]:
+        """Whether descent has converged, and why it ended. Small steps level off far from an optimum too."""
+        reason = self.reason or f"SGD reached max_iterations = {most_passes}"
+        if not self.settled or not self.convex or model.aims_at_plateau:
+            return self.settled, reason
+        if model.gap <= self.tolerance * abs(self.best.objective):
+            return True, f"{reason}, and its gradient and curvature put it that near the optimum"
+        return False, f'{reason}, but SGD cannot tell how far off the optimum is; method = "auto" can'

@@ -1,13 +1,14 @@
 """The GLA of one SGD pass: it trains children and scores frozen models on the same rows."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import glade
 from glas.models.spin_lock import new_lock
-from glas.models.stochastic import Moves, StochasticModel, in_groups
+from glas.models.stochastic import Lesson, Moves, StochasticModel, in_groups
 
 STEP, BATCH = 0, 1  # the columns of an array of settings
 NO_SETTINGS = np.empty((0, 2))
@@ -20,9 +21,10 @@ class Generation:
 
     lanes: np.ndarray
     settings: np.ndarray | None = None
+    count: int = 1  # where there are no settings to count
 
     def __len__(self) -> int:
-        return 1 if self.settings is None else len(self.settings)
+        return self.count if self.settings is None else len(self.settings)
 
 
 class Unit(NamedTuple):
@@ -43,11 +45,10 @@ class Training(glade.GLA):
         parents: Generation,
         settings: np.ndarray,
         parallel: str,
-        workers: int,
         penalty_scale: float,
     ) -> None:
         self.model, self.parents, self.settings = model, parents, settings
-        self.parallel, self.workers, self.penalty_scale = parallel, workers, penalty_scale
+        self.parallel, self.penalty_scale = parallel, penalty_scale
         self.alive = np.ones(len(parents), bool)  # the parents whose lineages go on
         self.scores_parents = True
         self.snapshots: list[np.ndarray] = []  # frozen copies of one parent's children, oldest first
@@ -62,6 +63,7 @@ class Training(glade.GLA):
         if len(self.settings):
             count = len(self.parents) * len(self.settings)
             fields["progressive"] = glade.Additive(count)
+            fields |= self.model.notes(len(self.parents))
             if self.parallel == "merge":  # each worker fills its own, so that only the parents travel
                 fields["children"] = glade.Field(self.model.lane_shape(self.parents.lanes, count), np.float32)
             else:
@@ -107,6 +109,12 @@ class Training(glade.GLA):
             rows += other.rows
         return Generation(lanes, self.settings)
 
+    def lesson(self, best: int, sample: glade.Sample) -> Lesson:
+        names = self.model.notes(len(self.parents))
+        notes = SimpleNamespace(**{name: getattr(sample.parts, name).sum(axis=0) for name in names})
+        rows = sample.parts.rows.sum() * (sample.rows / sample.rows_read)
+        return Lesson(notes, self.parents.lanes, best, sample.exact, rows)
+
     def _newborn(self, out: np.ndarray | None = None) -> np.ndarray:
         parent_of_each = np.repeat(np.arange(len(self.parents)), len(self.settings))
         return self.model.select(self.parents.lanes, parent_of_each, out)
@@ -116,8 +124,7 @@ class Training(glade.GLA):
         steps = np.outer(self.alive, self.settings[:, STEP] / self.settings[:, BATCH]).astype(np.float32)
         batch_sizes = np.tile(self.settings[:, BATCH], len(self.parents)).astype(np.int64)
         lock = state.lock if self.parallel == "lock" else new_lock(needed=False)
-        writers = 1 if self.parallel == "merge" else self.workers
-        return Moves(steps.ravel(), batch_sizes, lock, int(state.rows), writers, self.penalty_scale)
+        return Moves(steps.ravel(), batch_sizes, lock, int(state.rows), self.penalty_scale, state)
 
 
 def _average(lanes: np.ndarray, rows: int, other: np.ndarray, other_rows: int) -> None:

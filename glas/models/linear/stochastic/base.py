@@ -1,7 +1,6 @@
 """What the dense and sparse forms of linear SGD have in common."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,48 +27,8 @@ class LinearStochastic(StochasticModel):
     def inputs(self) -> dict[str, Any]:
         return self.objective.inputs()
 
-    @abstractmethod
-    def shuffled(
-        self, chunk: glade.Chunk, least_rows: int = 1
-    ) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
-        """The chunk in random order, as groups of rows in the kernels' form, with labels and row weights.
-
-        A group is valid only until the next is made.
-        """
-
-    @abstractmethod
-    def losses(self, lanes: np.ndarray, active: np.ndarray, *rows: Any) -> np.ndarray:
-        """The frozen candidates' losses on one such group."""
-
-    @abstractmethod
-    def mover(self, lanes: np.ndarray, moves: Moves, longest_batch: int) -> Callable[..., None]:
-        """The function that trains `lanes` on one such group after another."""
-
     def update(self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves) -> None:
         self.update_and_score(lanes, chunk, moves, [])
-
-    def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
-        return sum(
-            (self.losses(lanes, active, *rows) for rows in self.shuffled(chunk)), np.zeros(len(active))
-        )
-
-    def update_and_score(
-        self,
-        lanes: np.ndarray,
-        chunk: glade.Chunk,
-        moves: Moves,
-        frozen: Sequence[tuple[np.ndarray, np.ndarray]],
-    ) -> tuple[None, list[np.ndarray]]:
-        longest_batch = int(min(moves.batch_sizes.max(), len(chunk)))
-        move, scores = (
-            self.mover(lanes, moves, longest_batch),
-            [np.zeros(len(active)) for _, active in frozen],
-        )
-        for rows in self.shuffled(chunk, longest_batch):
-            for losses, (held, active) in zip(scores, frozen, strict=True):
-                losses += self.losses(held, active, *rows)
-            move(*rows)
-        return None, scores
 
     def labels(self, chunk: glade.Chunk) -> tuple[np.ndarray, np.ndarray]:
         """The labels and row weights, as the kernels take them."""

@@ -1,73 +1,120 @@
-"""Linear SGD on dense rows, in coordinates where the features are standardised and, if few, uncorrelated."""
+"""Linear SGD on dense rows, in coordinates where the features are standardised and, if few, uncorrelated.
+
+Scoring the parents also gives their gradients. In the next pass the best of them is the *anchor*: a row
+moves a child by its slope less its slope at the anchor, and the anchor's mean gradient makes up the rest.
+The steps keep their mean and lose most of their noise, as in SVRG, at no cost in passes.
+"""
 
 import copy
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 import glade
-from glas.models.stochastic import Moves, StochasticModel, in_groups
+from glas.models.stochastic import Frozen, Lesson, Moves, StochasticModel, in_groups
 
-from . import dense_kernels
+from . import curvature, dense_kernels
 from .base import LinearStochastic
 from .coordinates import Coordinates
-from .dense_kernels import AVERAGE, VECTOR
+from .dense_kernels import AVERAGE, MOVING, VECTOR
 
 WIDEST_WHITENED = 320  # whitening a row costs its width squared
-_SAMPLE_ROWS = 20_000
-_LEAST_CURVATURE = 0.003  # of the greatest: a step may bring a row back to where the loss is curved
-_SMOOTHING = 0.5  # gives the hinge a curvature
+_FIRST_SAMPLE_ROWS = 20_000
+_LEAST_BEND = 0.003  # of the greatest: a step may bring a row back to where the loss is curved
+_FIRST_SMOOTHING, _NARROWEST_BEND = 0.2, 0.03  # widths of the hinge's corner
+_FIRST_REACH, _ANCHORED_REACH = 30, 6  # in Newton steps; the curvature at the start is far too great
 _GROUP_BYTES = 4 << 20  # of rows shuffled together
+
+Group = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows that are scaled but not rotated, labels, weights
 
 
 class DenseModel(LinearStochastic):
     """Rows end in the intercept's constant feature, which is a zero centred on minus one."""
 
     dimensions: float  # how many directions the loss, rather than the penalty, decides
-    row_penalties: np.ndarray  # one row's share of each coordinate's L1 and L2
+    rows: int
+    workers: int
+    step_memory = 0.3
 
     def __init__(self, objective: Any) -> None:
         super().__init__(objective)
         features, width = self.features, self.features.width
-        self.length = (width // VECTOR + 1) * VECTOR
-        self.centre, squares, l1, l2 = np.zeros((4, self.length))
+        self.length, self.is_narrow = (width // VECTOR + 1) * VECTOR, width <= WIDEST_WHITENED
+        self.centre, self.variances, l1, l2 = np.zeros((4, self.length))
         self.centre[: width + 1] = np.append(features.mean, -1) * self.fit_intercept
-        squares[: width + 1] = np.append(objective.spread, self.fit_intercept)
+        self.variances[: width + 1] = np.append(objective.spread, self.fit_intercept)
         l1[:width], l2[:width] = self.penalty.l1, self.penalty.l2
-        units = Coordinates((squares > 0).astype(float), l1, l2, squares)
-        self.standard = self.coordinates = units.evened(self.curvature * squares)
+        units = Coordinates((self.variances > 0).astype(float), l1, l2, self.variances)
+        self.standard = self.coordinates = units.evened(self.curvature * self.variances)
+        self.passes = 0
+        self.anchor: np.ndarray | None = None  # its weights, on rows that are not rotated
+        self.drift = np.zeros(self.length)  # the anchor's mean gradient
 
     def calibrated(self, run: Any, weights: np.ndarray) -> Generator[glade.Pass, Any, StochasticModel]:
-        model = yield from self._fitted_to_curvature(run, self._coefficients(weights))
-        model.step = self.first_step(model.dimensions, run.table.rows)
+        model, coefs, hessian = copy.copy(self), self._coefficients(weights), None
+        model.rows = rows = run.table.rows
+        model.workers = run.workers
+        if self.is_narrow:
+            sample = yield glade.Pass(_FirstSurvey(model, coefs), rows=_FIRST_SAMPLE_ROWS)
+            hessian = model._hessian(sample.state, sample.state.surveyed[0] * rows / sample.rows_read)
+        model._adapt(hessian, coefs)
+        model.step = model._guess()
         return model
 
-    def recalibrated(
-        self, run: Any, lanes: np.ndarray
-    ) -> Generator[glade.Pass, Any, tuple[StochasticModel, np.ndarray]]:
+    def notes(self, parents: int) -> dict[str, Any]:
+        gradients = {"gradients": glade.Additive((parents, self.length))}
+        return gradients | (curvature.fields(self.length) if self.is_narrow else {})
+
+    def taught(self, lesson: Lesson, children: np.ndarray) -> tuple[StochasticModel, np.ndarray]:
         """A classifier's curvature moves to the rows near its boundary. A pass starts from averages."""
-        model, coefs = self, self.coordinates.coefficients(lanes[:, AVERAGE])
+        model, old = copy.copy(self), self.coordinates
+        parent = old.coefficients(lesson.parents[lesson.best, AVERAGE])
+        coefs = old.coefficients(children[:, AVERAGE])
         sound = coefs[np.isfinite(coefs).all(axis=1)]
-        if len(sound) and self.target.classes is not None:
-            model = yield from self._fitted_to_curvature(run, sound[(len(sound) - 1) // 2])
-        return model, model._lanes(coefs)
+        hessian = self._hessian(lesson.notes, lesson.rows) if self.is_narrow else None
+        if hessian is not None and np.isfinite(hessian).all() and len(sound):
+            model._adapt(hessian, sound[(len(sound) - 1) // 2])
+        model.passes, model.anchor, model.drift, model.gap = self.passes + 1, None, 0 * self.drift, np.inf
 
-    def _fitted_to_curvature(self, run: Any, coefs: np.ndarray) -> Generator[glade.Pass, Any, "DenseModel"]:
-        model, rows = copy.copy(self), run.table.rows
-        model.coordinates = coordinates = self.standard
-        if self.features.width <= WIDEST_WHITENED:
-            hessian = yield from _Hessian(model, coefs).estimated()
-            # The L1 term can be applied only along the features themselves.
-            coordinates = (
-                coordinates.evened(np.diag(hessian)) if self.penalty.l1 else coordinates.whitened(hessian)
-            )
-        model.dimensions = max(float(coordinates.curvatures.sum()), 1e-12)
-        model.coordinates = coordinates.stretched(np.sqrt(self.loss.curvature * rows / model.dimensions))
-        model.row_penalties = (np.array([model.coordinates.l1, model.coordinates.l2]) / rows).astype(
-            np.float32
-        )
-        return model
+        gradient = old.unscaled(lesson.notes.gradients[lesson.best])
+        if (
+            lesson.exact and self.passes and np.isfinite(gradient @ parent)
+        ):  # the start is too far off to help
+            model.anchor = model.coordinates.unscaled(parent).astype(np.float32)
+            model.drift = model.coordinates.rotated(gradient * model.coordinates.scale) / lesson.rows
+            if hessian is not None and not (self.loss.corner or self.penalty.l1):
+                model.gap = self.standard.newton_gap(hessian, gradient, parent)
+        model.step, lanes = model._guess(), children.copy()
+        lanes[:, MOVING] = lanes[:, AVERAGE] = model.coordinates.of_coefficients(coefs)
+        return model, lanes
+
+    def decayed(self, step: float, passes: int) -> float:
+        return step  # `taught` lowers it
+
+    def _guess(self) -> float:
+        """The next pass's step. After whitening, the best is a few Newton steps a pass on any data."""
+        newton = self.dimensions / (self.loss.curvature * self.rows) * (self.workers / 2) ** 0.25
+        if self.anchor is not None:
+            return newton * _ANCHORED_REACH / self.passes
+        return max(newton * _FIRST_REACH, self.first_step(self.dimensions, self.rows)) / (1 + 2 * self.passes)
+
+    def smoothing(self, passes: int) -> float:
+        """Many rows can lie right on the hinge's corner, and would stall the steps unless it was rounded."""
+        return _FIRST_SMOOTHING * 0.5**passes if self.loss.corner else 0.0
+
+    def _hessian(self, notes: Any, rows: float) -> np.ndarray:
+        """In standard coordinates, where no feature's curvature exceeds one."""
+        to_standard = self.coordinates.unscaled(self.standard.scale)
+        variances = self.variances * self.coordinates.scale**2
+        hessian = curvature.hessian(notes, rows, variances) * np.outer(to_standard, to_standard)
+        ridge = max(1e-5, 2 / max(notes.surveyed[0], 1) - 2 / max(rows, 1))
+        return hessian + ridge * np.eye(self.length)
+
+    def _adapt(self, hessian: np.ndarray | None, coefs: np.ndarray) -> None:
+        coordinates = self.standard if hessian is None else self.standard.whitened(hessian, coefs)
+        self.dimensions = max(float(coordinates.curvatures.sum()), 1e-12)
+        self.coordinates = coordinates.stretched(np.sqrt(self.loss.curvature * self.rows / self.dimensions))
 
     def _coefficients(self, weights: np.ndarray) -> np.ndarray:
         """The objective's weights, as coefficients on the centred and padded rows."""
@@ -75,14 +122,10 @@ class DenseModel(LinearStochastic):
         coefs[self.features.width] -= self.label_shift
         return coefs
 
-    def _lanes(self, coefs: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return np.stack([self.coordinates.of_coefficients(coefs)] * 2, axis=1).astype(
-                np.float32, order="C"
-            )
-
     def pack(self, weights: np.ndarray) -> np.ndarray:
-        return self._lanes(self._coefficients(weights)[None])
+        lanes = np.zeros((1, dense_kernels.PARTS, self.length), np.float32)
+        lanes[0, [MOVING, AVERAGE]] = self.coordinates.of_coefficients(self._coefficients(weights))
+        return lanes
 
     def unpack(self, lanes: np.ndarray, candidate: int) -> np.ndarray:
         coefs = self.coordinates.coefficients(lanes[candidate, AVERAGE])
@@ -90,33 +133,52 @@ class DenseModel(LinearStochastic):
         return coefs[: self.objective.size]
 
     def lane_bytes(self, parameters: int, count: int) -> int:
-        return 8 * self.length * count
+        return 4 * dense_kernels.PARTS * self.length * count
 
     def penalties(self, lanes: np.ndarray, count: int) -> np.ndarray:
         with np.errstate(all="ignore"):
             return np.array([self.penalty.value(self.unpack(lanes, k)) for k in range(count)])
 
-    def mover(self, lanes: np.ndarray, moves: Moves, longest_batch: int) -> Callable[..., None]:
-        train, rotation = dense_kernels.trainer(self.loss), self.coordinates.rotation
+    def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
+        return sum((self._losses(lanes, active, group) for group in self.shuffled(chunk)), 0.0 * active)
+
+    def update_and_score(
+        self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves, frozen: Sequence[Frozen]
+    ) -> tuple[None, list[np.ndarray]]:
         moving, rows_before = np.flatnonzero(moves.steps), moves.rows_before
-        l1, l2 = self.row_penalties * np.float32(moves.penalty_scale)
-        least_bend = np.float32(self.loss.curvature if self.target.classes is None else 0)
-        paces = moving, moves.steps[moving], moves.batch_sizes[moving], l1, l2, least_bend
-        ring = 1 << (longest_batch - 1).bit_length()
-        slopes = np.empty((ring, -(-len(moving) // VECTOR) * VECTOR), np.float32)
-
-        def move(rows: np.ndarray, *known: np.ndarray) -> None:
-            nonlocal rows_before
-            rotated = rows if rotation is None else rows @ rotation
-            train(rotated, *known, lanes, *paces, rows_before, slopes, moves.lock)
+        longest_batch = int(min(moves.batch_sizes.max(), len(chunk)))
+        train, coordinates = dense_kernels.trainer(self.loss), self.coordinates
+        paces = moving, moves.steps[moving], moves.batch_sizes[moving]
+        pulls = coordinates.pulls(self.drift, moves.penalty_scale / self.rows)
+        smoothing = np.float32(self.smoothing(self.passes))
+        shape = smoothing, np.float32(self.loss.curvature if self.target.classes is None else 0)
+        scores = [np.zeros(len(active)) for _, active in frozen]
+        for group in self.shuffled(chunk, longest_batch):
+            for number, (held, active) in enumerate(frozen):
+                scores[number] += self._losses(held, active, group, None if number else moves.notes)
+            rows, labels, row_weights = group
+            at_anchor = 0 * labels if self.anchor is None else self._terms(self.anchor, group, smoothing)[1]
+            rotated = coordinates.rotated(rows)
+            train(
+                rotated, labels, row_weights, at_anchor, lanes, paces, pulls, shape, rows_before, moves.lock
+            )
+            if self.is_narrow and rows_before < curvature.SURVEYED_ROWS and len(moving):
+                losses = np.nan_to_num(self._losses(lanes, moves.steps > 0, group)[moving], nan=np.inf)
+                best = coordinates.unrotated(lanes[moving[losses.argmin()], AVERAGE])
+                width, expected = max(2 * smoothing, _NARROWEST_BEND), 2 * curvature.SURVEYED_ROWS
+                self.survey(moves.notes, group, rotated, best, width, expected)
             rows_before += len(rows)
+        return None, scores
 
-        return move
+    def survey(
+        self, notes: Any, group: Group, rotated: np.ndarray, weights: np.ndarray, width: float, expected: int
+    ) -> None:
+        """Notes the loss's curvature at `weights`, with a corner rounded over `width`."""
+        bends = np.fmax(self._terms(weights, group, width)[2], self.loss.curvature * _LEAST_BEND)
+        reach = np.einsum("ij,ij->i", rotated, rotated)
+        curvature.add(notes, group[0], group[2], bends, reach, min(expected, self.rows))
 
-    def shuffled(
-        self, chunk: glade.Chunk, least_rows: int = 1
-    ) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
-        """The rows are scaled, but not yet rotated."""
+    def shuffled(self, chunk: glade.Chunk, least_rows: int = 1) -> Iterator[Group]:
         scatter = dense_kernels.scatter_sparse if self.features.is_sparse else dense_kernels.scatter_dense
         centre, scale = glade.read_only(self.centre), glade.read_only(self.coordinates.scale)
         for group in in_groups(chunk, -(-len(chunk) // max(_GROUP_BYTES // (4 * self.length), least_rows))):
@@ -128,48 +190,38 @@ class DenseModel(LinearStochastic):
             labels[places], row_weights[places] = self.labels(group)
             yield rows, labels, row_weights
 
-    def losses(self, lanes: np.ndarray, active: np.ndarray, *group: Any) -> np.ndarray:
-        rows, *known = group
-        weights, losses = lanes[np.flatnonzero(active), AVERAGE], np.zeros(len(active))
+    def _terms(self, weights: np.ndarray, group: Group, smoothing: float) -> np.ndarray:
+        """Each row's true loss, and the first two derivatives of the smoothed one, for one model or many."""
+        rows, labels, _ = group
         with np.errstate(all="ignore"):  # a candidate may have diverged
-            weights = self.coordinates.unrotated(weights)
-            losses[active] = [dense_kernels.scorer(self.loss)(scores, *known) for scores in weights @ rows.T]
+            scores = np.atleast_2d(weights @ rows.T)
+        terms = dense_kernels.evaluator(self.loss)(scores, labels, np.float32(smoothing))
+        return terms.reshape(3, *weights.shape[:-1], len(rows))
+
+    def _losses(self, lanes: np.ndarray, active: np.ndarray, group: Group, notes: Any = None) -> np.ndarray:
+        """With `notes`, it also adds the gradients that the next pass would need of an anchor."""
+        (rows, _, row_weights), losses = group, np.zeros(len(active))
+        weights = self.coordinates.unrotated(lanes[active.nonzero()[0], AVERAGE])
+        values, slopes, _ = self._terms(weights, group, self.smoothing(self.passes + 1))
+        with np.errstate(all="ignore"):
+            losses[active] = (values * row_weights).sum(axis=1)
+            if notes is not None and self.passes:
+                notes.gradients[active] += (slopes * row_weights) @ rows
         return losses
 
 
-class _Hessian(glade.GLA):
-    """The loss's Hessian at `coefs`, and the rows' weighted squares, in the model's coordinates."""
+class _FirstSurvey(glade.GLA):
+    """The curvature at `coefs`, before there is a training pass to note it in."""
 
     def __init__(self, model: DenseModel, coefs: np.ndarray) -> None:
-        self.model, self.weights = model, model.coordinates.of_coefficients(coefs).astype(np.float32)
+        self.model, self.weights = model, model.coordinates.of_coefficients(coefs)
 
     def inputs(self) -> dict[str, Any]:
         return self.model.inputs()
 
     def init(self) -> dict[str, Any]:
-        length = self.model.length
-        return {
-            "hessian": glade.Additive((length, length)),
-            "squares": glade.Additive(length),
-            "weight": glade.Additive(),
-        }
+        return curvature.fields(self.model.length)
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
-        loss = self.model.loss
-        for rows, labels, row_weights in self.model.shuffled(chunk):
-            state.squares += np.einsum("i,ij,ij->j", row_weights, rows, rows)
-            state.weight += row_weights.sum(dtype=np.float64)
-            curvatures = dense_kernels.curvatures(loss)(rows @ self.weights, labels, np.float32(_SMOOTHING))
-            curvatures = np.maximum(curvatures, loss.curvature * _LEAST_CURVATURE)
-            rows = rows * np.sqrt(curvatures * row_weights, dtype=np.float64)[:, None]
-            state.hessian += rows.T @ rows
-
-    def estimated(self) -> Generator[glade.Pass, Any, np.ndarray]:
-        """For the whole table. A direction in which the sample is flat may be steep for a row outside it."""
-        sample = yield glade.Pass(self, rows=_SAMPLE_ROWS)
-        state, greatest = sample.state, self.model.coordinates.curvatures
-        hessian = state.hessian * (sample.rows / sample.rows_read)
-        seen = state.squares * (self.model.curvature / max(state.weight, 1e-300))
-        unseen = np.where(seen < greatest / 2, greatest - seen, 0)
-        typical = np.trace(hessian) / max(greatest.sum(), 1e-300)
-        return hessian + np.diag(typical * unseen + (1e-5 if sample.exact else 2 / sample.rows_read))
+        for group in self.model.shuffled(chunk):
+            self.model.survey(state, group, group[0], self.weights, 1.0, _FIRST_SAMPLE_ROWS)

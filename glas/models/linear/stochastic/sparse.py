@@ -1,13 +1,13 @@
 """Linear SGD on wide sparse rows, with the candidates interleaved by feature."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 import glade
-from glas.models.stochastic import Moves, StochasticModel, short_runs
+from glas.models.stochastic import Frozen, Moves, StochasticModel, short_runs
 
 from . import sparse_kernels
 from .base import LinearStochastic
@@ -79,20 +79,26 @@ class SparseModel(LinearStochastic):
         sparse_kernels.norms(glade.read_only(lanes), absolute, squared)
         return (self.penalty.l1 * absolute + self.penalty.l2 / 2 * squared)[:count]
 
-    def mover(self, lanes: np.ndarray, moves: Moves, longest_batch: int) -> Callable[..., None]:
-        width = _width(lanes.shape[1])
+    def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
+        return sum((self.losses(lanes, active, *rows) for rows in self.shuffled(chunk)), 0.0 * active)
+
+    def update_and_score(
+        self, lanes: np.ndarray, chunk: glade.Chunk, moves: Moves, frozen: Sequence[Frozen]
+    ) -> tuple[None, list[np.ndarray]]:
+        width, longest_batch = _width(lanes.shape[1]), int(min(moves.batch_sizes.max(), len(chunk)))
         train = sparse_kernels.trainer(self.loss, width, lanes.shape[1], self.penalty.l1 > 0)
         l1, l2 = np.array([self.penalty.l1, self.penalty.l2], np.float32) * np.float32(moves.penalty_scale)
         firsts = [
             first for first in range(0, len(moves.steps), width) if moves.steps[first : first + width].any()
         ]
         vectors = {first: _batches(moves, first, width, longest_batch) for first in firsts}
-
-        def move(*rows: Any) -> None:
+        scores = [np.zeros(len(active)) for _, active in frozen]
+        for rows in self.shuffled(chunk, longest_batch):
+            for losses, (held, active) in zip(scores, frozen, strict=True):
+                losses += self.losses(held, active, *rows)
             for first, batches in vectors.items():
                 train(*rows, lanes, first, glade.read_only(self.paces), l1, l2, *batches, moves.lock)
-
-        return move
+        return None, scores
 
     def shuffled(
         self, chunk: glade.Chunk, least_rows: int = 1
