@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
 from ..errors import InputError
@@ -21,6 +20,35 @@ ARROW_TYPES = {
 }
 
 
+def to_numpy(array: Any, gap: int = 0) -> np.ndarray:
+    """Numbers, flags or times. A null becomes NaN, NaT or `gap`.
+
+    Arrow's own conversions import pandas, which takes longer than a small job.
+    """
+    kind = array.type
+    dtype = np.dtype(f"M8[{kind.unit}]" if types.is_timestamp(kind) else kind.to_pandas_dtype())
+    if not len(array):
+        return np.empty(0, dtype)
+    if dtype.kind == "b":
+        values = _bits(array, 1)
+    else:
+        stored = np.dtype(np.int32) if types.is_date32(kind) else dtype
+        values = np.frombuffer(array.buffers()[1], stored, len(array), array.offset * stored.itemsize)
+        values = values.astype("M8[D]") if types.is_date32(kind) else values
+    if not array.null_count:
+        return values
+    return np.where(_bits(array, 0), values, np.array(gap if dtype.kind in "biu" else None, values.dtype))
+
+
+def to_arrow(values: np.ndarray, missing: np.ndarray | None = None) -> Any:
+    """The inverse of `to_numpy`."""
+    kind, values = pa.from_numpy_dtype(values.dtype), np.ascontiguousarray(values)
+    if values.dtype.kind in "mM":
+        values = values.view(np.int64).astype(np.int32 if types.is_date32(kind) else np.int64, copy=False)
+    data = _packed(values) if values.dtype.kind == "b" else pa.py_buffer(values)
+    return pa.Array.from_buffers(kind, len(values), [None if missing is None else _packed(~missing), data])
+
+
 def column_from_arrow(name: str, array: Any) -> Column:
     if isinstance(array, pa.ChunkedArray):
         if _is_text(array.type):
@@ -30,10 +58,10 @@ def column_from_arrow(name: str, array: Any) -> Column:
     if types.is_fixed_size_list(kind) and _is_number(kind.value_type):
         if array.null_count:
             raise InputError(f"column {name!r} has missing vectors")
-        values = array.flatten().to_numpy(zero_copy_only=False).reshape(len(array), kind.list_size)
+        values = to_numpy(array.flatten()).reshape(len(array), kind.list_size)
         return DenseColumn(name, as_floats(values))
     if types.is_list(kind) or types.is_large_list(kind):
-        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        lengths = to_numpy(array.value_lengths())
         return SequenceColumn(name, offsets_from_lengths(lengths), _scalar_column(name, array.flatten()))
     return _scalar_column(name, array)
 
@@ -71,22 +99,20 @@ def _scalar_column(name: str, array: Any) -> ScalarColumn:
             return _category_column(name, array)
         return _scalar_column(name, array.dictionary_decode())
     if types.is_integer(kind) or types.is_boolean(kind):
-        valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
-        filled = array.fill_null(False if types.is_boolean(kind) else 0) if array.null_count else array
-        return ScalarColumn(name, filled.to_numpy(zero_copy_only=False), valid)
+        return ScalarColumn(name, to_numpy(array), _bits(array, 0) if array.null_count else None)
     if types.is_decimal(kind):
         # Through text, because Arrow's direct cast is not correctly rounded.
         array = array.cast("large_string").cast("float64")
     elif types.is_null(kind):
         array = array.cast("float64")
     elif types.is_duration(kind):
-        return ScalarColumn(name, array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+        return ScalarColumn(name, to_numpy(array) / np.timedelta64(1, "s"))
     elif types.is_date(kind) or types.is_timestamp(kind):
         unit = "datetime64[D]" if types.is_date(kind) else "datetime64[us]"
-        return ScalarColumn(name, array.to_numpy(zero_copy_only=False).astype(unit, copy=False))
+        return ScalarColumn(name, to_numpy(array).astype(unit, copy=False))
     elif not types.is_floating(kind):
         return _text_column(name, pa.chunked_array([array]))
-    return ScalarColumn(name, as_floats(array.to_numpy(zero_copy_only=False)))
+    return ScalarColumn(name, as_floats(to_numpy(array)))
 
 
 def _text_column(name: str, chunks: Any) -> ScalarColumn:
@@ -107,5 +133,15 @@ def _category_column(name: str, array: Any) -> ScalarColumn:
 
 
 def _codes(indices: Any) -> np.ndarray:
-    indices = indices.cast("int32")
-    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+    return to_numpy(indices if indices.type == pa.int32() else indices.cast("int32"), gap=-1)
+
+
+def _bits(array: Any, buffer: int) -> np.ndarray:
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[array.offset // 8 :]
+    return (
+        np.unpackbits(packed, count=array.offset % 8 + len(array), bitorder="little")[array.offset % 8 :] > 0
+    )
+
+
+def _packed(flags: np.ndarray) -> Any:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))

@@ -44,6 +44,8 @@ class ColumnWriter:
             # Measured on the way, because a large matrix has left the page cache by the end.
             latest = measure_matrix(column.values)
             self._moments = latest if self._moments is None else merge_moments([self._moments, latest])
+        if doubt := getattr(column, "doubt", None):
+            self._description["doubt"] = doubt
         scalars = _scalars(column)
         codes = None if self._texts is None else self._texts.add(scalars.values, scalars.dictionary)
         self._files.append(column, codes)

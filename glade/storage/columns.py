@@ -52,7 +52,8 @@ class Column(ABC):
 class ScalarColumn(Column):
     """One value a row. A missing value is NaN, NaT, the text code -1, or False in `valid`.
 
-    With a `dictionary`, the values are int32 codes into it.
+    With a `dictionary`, the values are int32 codes into it. `doubt` is set on text that may well be
+    numbers with a few faulty cells, and says which. A model must not learn from such a column.
     """
 
     def __init__(
@@ -61,10 +62,12 @@ class ScalarColumn(Column):
         values: np.ndarray,
         valid: np.ndarray | None = None,
         dictionary: Iterable[str] | None = None,
+        doubt: str | None = None,
     ) -> None:
         self.name = name
         self.values = values
         self.valid = valid
+        self.doubt = doubt
         self.dictionary: Any = None if dictionary is None else Dictionary.of(dictionary)
         if dictionary is not None:
             self.type = "text"
@@ -88,7 +91,7 @@ class ScalarColumn(Column):
 
     def take(self, ranges: np.ndarray) -> Self:
         valid = None if self.valid is None else take_ranges(self.valid, ranges)
-        return type(self)(self.name, take_ranges(self.values, ranges), valid, self.dictionary)
+        return type(self)(self.name, take_ranges(self.values, ranges), valid, self.dictionary, self.doubt)
 
     def missing(self) -> np.ndarray | None:
         """Which rows are missing, or None when none is."""
@@ -99,9 +102,9 @@ class ScalarColumn(Column):
         return absent if absent is not None and absent.any() else None
 
     def to_arrow(self) -> Any:
-        import pyarrow as pa
+        from .arrow import to_arrow
 
-        values = pa.array(self.values, mask=self.missing())
+        values = to_arrow(self.values, self.missing())
         return self.dictionary.to_arrow().take(values) if self.type == "text" else values
 
 

@@ -1,13 +1,16 @@
 """An array in a file of its own: appended with ordinary writes, read through a mapping."""
 
 import contextlib
+import math
 import resource
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 _BLOCK_BYTES = 1 << 22
+_MOST_SCRATCH_BYTES = 1 << 24
 
 
 class ArrayFile:
@@ -36,8 +39,8 @@ class ArrayFile:
         for start in range(0, max(count, 1), _BLOCK_BYTES):
             self.append(block[: count - start])
 
-    def mapped(self, *, writable: bool = False) -> np.ndarray:
-        return map_array(self.path, self._empty.dtype, (self.rows, *self._empty.shape[1:]), writable=writable)
+    def mapped(self) -> np.ndarray:
+        return map_array(self.path, self._empty.dtype, (self.rows, *self._empty.shape[1:]))
 
     def entry(self) -> dict[str, Any]:
         """What the manifest says of this file."""
@@ -57,11 +60,24 @@ class ArrayFile:
             self.append(block)
 
 
-def map_array(path: Path, dtype: Any, shape: tuple[int, ...], *, writable: bool = False) -> np.ndarray:
+def map_array(path: Path, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
     if 0 in shape:
-        return np.frombuffer(bytearray() if writable else b"", dtype).reshape(shape)
+        return np.frombuffer(b"", dtype).reshape(shape)
     # As a plain array, because numba is slow to recognise a subclass.
-    return np.memmap(str(path), dtype, "r+" if writable else "r", shape=shape).view(np.ndarray)
+    return np.memmap(str(path), dtype, "r", shape=shape).view(np.ndarray)
+
+
+def scratch_array(folder: Path, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros. Many lie in a nameless file, so that memory does not grow with the table."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if nbytes <= _MOST_SCRATCH_BYTES:
+        return np.zeros(shape, dtype)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        # Written out, because a full disk would kill the process in the middle of a mapped write.
+        for start in range(0, nbytes, _BLOCK_BYTES):
+            file.write(bytes(min(_BLOCK_BYTES, nbytes - start)))
+        file.flush()
+        return np.memmap(file, dtype, "r+", shape=shape).view(np.ndarray)
 
 
 def allow_open_files(count: int) -> None:

@@ -46,7 +46,8 @@ def pick(column: Any, rows: np.ndarray) -> Any:
     """A copy of the column's `rows`, in that order."""
     if isinstance(column, ScalarColumn):
         valid = None if column.valid is None else column.valid.take(rows, mode="clip")
-        return ScalarColumn(column.name, column.values.take(rows, mode="clip"), valid, column.dictionary)
+        values = column.values.take(rows, mode="clip")
+        return ScalarColumn(column.name, values, valid, column.dictionary, column.doubt)
     if isinstance(column, DenseColumn):
         return DenseColumn(column.name, column.values[rows])
     starts = column.offsets[rows].astype(np.int64, copy=False)

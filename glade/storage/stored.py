@@ -64,7 +64,7 @@ def assemble_column(description: dict[str, Any], arrays: dict[str, np.ndarray]) 
         layout = description["width"], description["index_base"]
         return SparseColumn(name, arrays["offsets"], arrays["indices"], arrays["values"], *layout)
     dictionary = Dictionary(arrays["text_offsets"], arrays["text"]) if "text" in arrays else None
-    scalars = ScalarColumn(name, arrays["values"], arrays.get("valid"), dictionary)
+    scalars = ScalarColumn(name, arrays["values"], arrays.get("valid"), dictionary, description.get("doubt"))
     return SequenceColumn(name, arrays["offsets"], scalars) if kind == "sequence" else scalars
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ..bytewise import PADDING
 from .base import open_bytes, open_text
-from .numbers import PADDING
 
 NEWLINE, RETURN, SPACE, TAB = b"\n\r \t"
 _FIRST_BLOCK_BYTES = 1 << 20
@@ -66,7 +66,7 @@ def read_blocks(
     offset, rest, wanted = 0, np.empty(0, np.uint8), skip_bytes + min(block_bytes, _FIRST_BLOCK_BYTES)
     with _open_utf8(file, encoding) as read_into:
         while True:
-            text = np.empty(len(rest) + wanted + PADDING, np.uint8)
+            text = np.empty(len(rest) + wanted + 2 * PADDING, np.uint8)[PADDING:]
             text[: len(rest)] = rest
             got = read_into(text[len(rest) : -PADDING].data)
             size = len(rest) + got

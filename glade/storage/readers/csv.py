@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +21,12 @@ from ..table import Table
 from ..threads import map_ahead
 from .base import Reader, Reread, require_columns
 from .blocks import Block, read_blocks
-from .csv_cells import KEEP_TEXT, SKIP, last_row_end, split_cells
-from .csv_columns import ColumnState, column_of_numbers, column_of_texts
-from .csv_dialect import find_dialect
+from .csv_cells import Cells
+from .csv_columns import ColumnState, read_column
+from .csv_dialect import MISSING_SPELLINGS, find_dialect
 from .csv_footer import without_footer
-from .csv_types import OPPOSITE, empty_reading, readings_for
+from .csv_rows import last_row_end
+from .csv_types import OPPOSITE, empty_reading, readings_for, unit_of
 
 # Wider files get larger blocks, which spreads what each column costs in Python over more rows.
 _BLOCK_BYTES = 1 << 23
@@ -44,19 +45,20 @@ class CsvReader(Reader):
             require_columns(file, dialect.names, files[0], wanted, options)
         self._asked_for = {*(options.columns or ()), *(options.types or ()), *(options.like or ())}
         self._unnamed = first.unnamed - self._asked_for if options.columns is None else set()
-        fixed = options.fixed_types()
-        readings = {kind: readings_for(kind, options) for kind in {None, *fixed.values()}}
-        self._states: dict[str, ColumnState] = {}
-        for name in wanted:
-            # A column without values keeps its earlier type, and goes if it has no name either.
-            earlier = (options.like or {}).get(name, "float" if name in self._unnamed else "int")
-            keeps_type = earlier in ("float", "bool", "date", "timestamp") and name not in fixed
-            start = [empty_reading(earlier)] if keeps_type else []
-            self._states[name] = ColumnState(
-                name, start + readings[fixed.get(name)], tuple(options.missing or ())
-            )
+        self._readings = cache(lambda kind, unit: readings_for(kind, options, unit))
+        fixed, samples = options.fixed_types(), first.samples()
+        self._states = {name: self._first_state(name, fixed.get(name), samples[name]) for name in wanted}
         self._empty_rows = 0
         self._index: list[str] = []
+
+    def _first_state(self, name: str, kind: str | None, sample: list[str]) -> ColumnState:
+        missing = tuple(self.options.missing or ())
+        cells = [cell for cell in sample if cell not in MISSING_SPELLINGS and cell not in missing]
+        # A column without values keeps its earlier type, and goes if it has no name either.
+        earlier = (self.options.like or {}).get(name, "float" if name in self._unnamed else "int")
+        keeps_type = earlier in ("float", "bool", "date", "timestamp") and kind is None
+        readings = [empty_reading(earlier)] * keeps_type + self._readings(kind, unit_of(cells))
+        return ColumnState(name, readings, missing).judged_by(cells)
 
     def batches(self) -> Iterator[Table]:
         self._empty_rows, widened = 0, []
@@ -69,12 +71,17 @@ class CsvReader(Reader):
             self._empty_rows += empty_rows
             if not number:
                 self._index = self._row_numbers(columns)
+                for name, column in columns.items():
+                    if len(column) and ((gaps := column.missing()) is None or not gaps.all()):
+                        self._states[name] = replace(self._states[name], had_values=True)
             if not widened:
                 yield self._table(columns)
         if widened:
             raise Reread(f"a later row changes the type of column {widened[0]!r}")
         conventions = self._settle_conventions()
         last = self._table({name: column.slice(slice(0, 0)) for name, column in columns.items()})
+        for name, column in last.columns.items():
+            column.doubt = self._states[name].doubt
         last.notes, last.source_options = self._notes(), self._source_options(conventions)
         yield last
 
@@ -93,20 +100,14 @@ class CsvReader(Reader):
         self, block: Block, states: dict[str, ColumnState]
     ) -> tuple[dict[str, Any], list[ColumnState], int]:
         """The block's columns, the states that it changed, and its rows of delimiters alone."""
-        columns: dict[str, Any] = {}
-        dialect, changed = self._dialects[block.file], []
-        attempts = [states[name].attempt if name in states else SKIP for name in dialect.names]
-        while any(attempt != SKIP for attempt in attempts):
-            cells = split_cells(block, dialect, attempts)
-            for number, name in enumerate(dialect.names):
-                if attempts[number] == KEEP_TEXT:
-                    columns[name], state = column_of_texts(states[name], cells, number)
-                    changed += [] if state is states[name] else [state]
-                elif attempts[number] != SKIP:
-                    columns[name] = column_of_numbers(states[name], cells, number)
-                # Where the numbers did not fit, the cells are split once more, as text.
-                attempts[number] = KEEP_TEXT if name in columns and columns[name] is None else SKIP
-        return {name: columns[name] for name in states}, changed, cells.empty_rows
+        cells = Cells(block, self._dialects[block.file])
+        places = {name: number for number, name in enumerate(cells.dialect.names)}
+        points = {places[name]: point for name, state in states.items() if (point := state.point) is not None}
+        numbers, columns, changed = cells.numbers(points), {}, []
+        for name, state in states.items():
+            columns[name], after = read_column(state, cells, places[name], numbers.get(places[name]))
+            changed += [] if after is state else [after]
+        return columns, changed, cells.empty_rows
 
     def _row_numbers(self, columns: dict[str, Any]) -> list[str]:
         """The leading columns in which pandas or R numbered the rows. A model must not learn from them."""
@@ -136,7 +137,7 @@ class CsvReader(Reader):
         known, corrected = shown | earlier, False
         is_european = any(dialect.delimiter == ";" for dialect in self._dialects.values())
         for name, state in self._states.items():
-            if not (state.has_rival and state.doubt):
+            if not (state.has_rival and state.ambiguous):
                 continue
             mine = str(state.reading.convention)
             answers = known & {mine, OPPOSITE[mine]}
@@ -148,7 +149,7 @@ class CsvReader(Reader):
                     fix = "may have the day or the month first; set date_format, for example to '%d/%m/%Y'"
                 else:
                     fix = "may have a decimal mark or a thousands separator; set decimal to '.' or ','"
-                raise InputError(f"{state.doubt} is ambiguous: it {fix}")
+                raise InputError(f"{state.ambiguous} is ambiguous: it {fix}")
         if corrected:
             raise Reread("the other columns show how numbers or dates are written")
         return known
@@ -156,7 +157,10 @@ class CsvReader(Reader):
     def _notes(self) -> list[str]:
         notes = [note for dialect in self._dialects.values() for note in dialect.notes]
         notes = notes[:3] + ([f"{len(notes) - 3:,} more notes like these"] if len(notes) > 3 else [])
-        notes += [state.note for state in self._states.values() if state.note]
+        notes += [state.doubt for state in self._states.values() if state.doubt]
+        for name, state in self._states.items():
+            if unit := state.reading.unit:
+                notes.append(f"{self.files[0]}: column {name!r} is read as numbers, without its {unit!r}")
         for name in filter(self._is_kept, sorted(self._unnamed)):
             notes.append(f"{self.files[0]}: a column has no name in the header, and is called {name!r}")
         for name in self._index:

@@ -1,5 +1,6 @@
 """How a CSV file is laid out. DuckDB's sniffer proposes dialects, and the first rows decide."""
 
+import contextlib
 import csv
 import itertools
 import re
@@ -23,6 +24,7 @@ MISSING_SPELLINGS = frozenset(
 ) | {"null", "NULL", "Null", "None", "none", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 
 _SAMPLE_LINES = 200
+_JUDGED_ROWS = 32
 _SAMPLE_CHARACTERS = 1 << 18
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[-+\d.,/:eETZ ]*")
 # No one of the sniffer's modes is right on titles, decimal commas and ragged rows alike.
@@ -34,11 +36,21 @@ class Dialect:
     """`escape` comes before a quote inside quotes. The data begins `start` bytes into the text."""
 
     delimiter: str
+    quote: str
     escape: str
     names: list[str]
     unnamed: set[str]
     start: int
     notes: list[str]
+    first_rows: list[list[str]]
+
+    @property
+    def marks(self) -> tuple[int, int, int]:
+        return ord(self.delimiter), ord(self.quote), ord(self.escape)
+
+    def samples(self) -> dict[str, list[str]]:
+        rows = [row for row in self.first_rows if len(row) == len(self.names)]
+        return {name: [row[number] for row in rows] for number, name in enumerate(self.names)}
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,7 @@ def find_dialect(file: Path, options: ReadOptions) -> Dialect:
     lines, skipped = _first_lines(file, options), options.skip_rows or 0
     proposals = _propose(lines[skipped:], options.delimiter)
     samples = {proposal: _split(lines, skipped, *proposal) for proposal in proposals}
-    (delimiter, escape), rows = max(samples.items(), key=lambda item: _regularity(item[1], item[0][0]))
+    marks, rows = max(samples.items(), key=lambda item: _regularity(item[1], item[0][0]))
     if not rows:
         raise InputError(f"{file} holds no rows that can be read as CSV")
 
@@ -81,7 +93,10 @@ def find_dialect(file: Path, options: ReadOptions) -> Dialect:
     names = [name or f"column{number}" for number, name in enumerate(given)]
     refuse_repeated_names(names, f"{file}, line {top.first + 1},")
     start = sum(len(line.encode()) for line in lines[: top.after if has_header else top.first])
-    return Dialect(delimiter, escape, names, set(names) - set(given) if has_header else set(), start, notes)
+    unnamed = set(names) - set(given) if has_header else set()
+    data = body if has_header else rows
+    data = data[: max(0, min(len(data) - (options.skip_footer or 0), _JUDGED_ROWS))]
+    return Dialect(*marks, names, unnamed, start, notes, [row.cells for row in data])
 
 
 def _first_lines(file: Path, options: ReadOptions) -> list[str]:
@@ -101,31 +116,57 @@ def _first_lines(file: Path, options: ReadOptions) -> list[str]:
     return lines
 
 
-def _propose(lines: list[str], delimiter: str | None) -> list[tuple[str, str]]:
-    """Pairs of delimiter and escape."""
+def _propose(lines: list[str], delimiter: str | None) -> list[tuple[str, str, str]]:
+    """Delimiters, each with a quote and an escape. Of equally good ones, the first wins."""
+    # The sniffer takes decimal commas for delimiters when no header shows otherwise, so ';' is always tried.
+    delimiters, text = [delimiter] if delimiter else [",", ";"], "".join(lines)
+    sniffed = _sniff(lines) if any(mark in text for mark in "\t|\\") else []  # else it has nothing to add
+    delimiters += [found for found, _ in sniffed if delimiter is None and len(found) == 1]
+    backslashes = any(escape == "\\" for _, escape in sniffed)
+    return [
+        (delimiter, quote, escape)
+        for delimiter in dict.fromkeys(delimiters)
+        for quote in _quotes(text, delimiter)
+        for escape in [quote] + ["\\"] * backslashes
+    ]
+
+
+def _quotes(text: str, delimiter: str) -> list[str]:
+    """Single quotes come first where they enclose more cells than double ones do."""
+    edge = re.escape(delimiter) + "\r\n"
+    single, double = (
+        len(re.findall(f"(?<![^{edge}]) ?{quote}[^{quote}]*{quote} ?(?![^{edge}])", text))
+        if quote in text
+        else 0
+        for quote in "'\""
+    )
+    return ["'", '"'] if single > double else ['"']
+
+
+def _sniff(lines: list[str]) -> list[tuple[str, str]]:
+    """DuckDB's pairs of delimiter and escape."""
     import duckdb
 
-    # The sniffer takes decimal commas for delimiters when no header shows otherwise, so ';' is always tried.
-    delimiters, escapes = [delimiter] if delimiter else [",", ";"], ['"']
+    found = []
     with tempfile.NamedTemporaryFile(suffix=".csv") as sample, duckdb_cursor() as cursor:
         # The sniffer is slow on very many columns, and the start of a line shows its dialect.
         sample.write("\n".join(line[:2000].rstrip("\r\n") for line in lines if line.strip()).encode())
         sample.flush()
         for mode in _SNIFFER_MODES:
             query = f"""select Delimiter, Escape from sniff_csv(?, all_varchar = true, quote = '"'{mode})"""
-            try:
-                found: Any = cursor.execute(query, [sample.name]).fetchone()
-            except duckdb.Error:
-                continue
-            delimiters += [found[0]] if delimiter is None and len(found[0]) == 1 else []
-            escapes += ["\\"] if found[1] == "\\" else []
-    return list(dict.fromkeys(itertools.product(delimiters, escapes)))
+            with contextlib.suppress(duckdb.Error):
+                found.append(cursor.execute(query, [sample.name]).fetchone())
+    return found
 
 
-def _split(lines: list[str], skipped: int, delimiter: str, escape: str) -> list[_Row]:
+def _split(lines: list[str], skipped: int, delimiter: str, quote: str, escape: str) -> list[_Row]:
     """The rows that are not blank, up to the first that is malformed."""
-    rules: dict[str, Any] = {"escapechar": None if escape == '"' else escape, "skipinitialspace": True}
-    trimmed = (re.sub(f'" +(?={re.escape(delimiter)}|\r|$)', '"', line) for line in lines[skipped:])
+    rules: dict[str, Any] = {
+        "quotechar": quote,
+        "escapechar": None if escape == quote else escape,
+        "skipinitialspace": True,
+    }
+    trimmed = (re.sub(f"{quote} +(?={re.escape(delimiter)}|\r|$)", quote, line) for line in lines[skipped:])
     reader, rows, first = csv.reader(trimmed, delimiter=delimiter, strict=True, **rules), [], skipped
     try:
         for cells in reader:

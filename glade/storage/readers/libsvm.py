@@ -11,6 +11,7 @@ import numpy as np
 
 from ...authoring.jit import jit
 from ...errors import InputError
+from ..bytewise import byte_at, i64, u64
 from ..columns import ScalarColumn, SparseColumn
 from ..limits import MAX_FEATURE_INDEX, MAX_LINE_BYTES
 from ..options import ReadOptions
@@ -18,7 +19,7 @@ from ..table import Table
 from ..threads import map_ahead
 from .base import Reader, Reread
 from .blocks import NEWLINE, RETURN, SPACE, TAB, Block, read_blocks
-from .numbers import HARD, MOST_DIGITS, NOT_A_NUMBER, byte_at, i64, read_digits, read_number, u64
+from .numbers import HARD, MOST_DIGITS, NOT_A_NUMBER, read_digits, read_number
 
 _BLOCK_BYTES = 1 << 23
 _HASH, _COLON, _POINT, _Q, _I, _D = b"#:.qid"

@@ -1,19 +1,16 @@
-"""Compiled parsing of decimal numbers, rounded exactly as Python's `float` rounds them.
-
-The text must have `PADDING` readable bytes after its end, because digits are read eight at a time.
-"""
+"""Compiled parsing of decimal numbers, rounded exactly as Python's `float` rounds them."""
 
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.cpython.unsafe.numbers import leading_zeros
 from numba.extending import intrinsic
 
 from ...authoring.jit import jit
+from ..bytewise import byte_at, eight_bytes, i64, load, lowest_bit, spread, u64
 
-PADDING = 16
 MOST_DIGITS = 19  # that always fit in 64 bits
 # What `read_number` found. A HARD number is well formed, but is left to a general parser.
 NOT_A_NUMBER, EXACT, HARD = range(3)
@@ -23,29 +20,18 @@ _WHOLE_POWERS = np.array([10**power for power in range(9)], np.uint64)
 _FLOAT_POWERS = np.array([float(10**power) for power in range(23)])
 _SIGNS = np.where(np.arange(256) == _MINUS, -1.0, 1.0)  # a branch on the sign would be mispredicted
 _WIDEST_EXPONENT = 280  # which keeps clear of overflow and of subnormal numbers
-i64: Any = np.int64
-u64: Any = np.uint64
+_LANES = 32
 
 
 def _truncated_power(power: int) -> tuple[int, int, int]:
     """10**power as the two words of a 128-bit mantissa, and 1024 more than the exponent of its top bit."""
     shift = 2048
-    scaled = 10**power << shift if power >= 0 else (1 << shift) // 10**-power
-    mantissa = scaled >> (scaled.bit_length() - 128)
-    return mantissa >> 64, mantissa % 2**64, scaled.bit_length() - 1 - shift + 1024
+    wide = 10**power << shift if power >= 0 else (1 << shift) // 10**-power
+    mantissa = wide >> (wide.bit_length() - 128)
+    return mantissa >> 64, mantissa % 2**64, wide.bit_length() - 1 - shift + 1024
 
 
 _WIDE_POWERS = np.array([_truncated_power(p) for p in range(-_WIDEST_EXPONENT, _WIDEST_EXPONENT + 1)], u64)
-
-
-@intrinsic
-def _eight_bytes(typing_context: Any, text: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
-        return builder.load(address, align=1)
-
-    return types.uint64(text, types.int64), generate
 
 
 @intrinsic
@@ -58,31 +44,72 @@ def _high_product(typing_context: Any, left: Any, right: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), generate
 
 
-@jit(inline=True, _nrt=False)
-def byte_at(text: Any, at: int) -> int:
-    return text[u64(at)]
+@intrinsic
+def _digit_groups(typing_context: Any, text: Any, stop: Any, length: Any, point: Any) -> Any:
+    """The `length` bytes before `stop`, in vector lanes and without a branch.
+
+    Gives their digits as four numbers of eight, the bytes after the last point (32 without one),
+    and a mask of the other bytes that are not digits.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, stop, length, point = arguments
+        lanes, word = ir.VectorType(ir.IntType(8), _LANES), ir.IntType(64)
+        distances = lanes(list(range(_LANES, 0, -1)))
+
+        def ending_at(end: Any) -> Any:
+            return load(context, builder, text, array, builder.sub(end, word(_LANES)), lanes)
+
+        def within(count: Any) -> Any:
+            return builder.icmp_signed("<=", distances, spread(builder, count, _LANES))
+
+        def mask(flags: Any) -> Any:
+            return builder.bitcast(flags, ir.IntType(_LANES))
+
+        written = ending_at(stop)
+        is_point = builder.icmp_signed("==", written, spread(builder, point, _LANES))
+        points = mask(builder.and_(is_point, within(length)))
+        decimals = builder.zext(builder.ctlz(points, ir.IntType(1)(0)), word)
+        digits = builder.sub(length, builder.zext(builder.icmp_unsigned("!=", points, points.type(0)), word))
+        # The bytes before the point move up into its place.
+        closed = builder.select(within(decimals), written, ending_at(builder.sub(stop, word(1))))
+        values = builder.select(within(digits), builder.sub(closed, lanes([_ZERO] * _LANES)), lanes(None))
+        others = mask(builder.icmp_unsigned(">", values, lanes([9] * _LANES)))
+        for bits in (16, 32, 64):  # join neighbours: two digits, four, then eight
+            count = 8 * _LANES // bits
+            kind = ir.VectorType(ir.IntType(bits), count)
+            pairs = builder.bitcast(values, kind)
+            first = builder.and_(pairs, kind([2 ** (bits // 2) - 1] * count))
+            second = builder.lshr(pairs, kind([bits // 2] * count))
+            values = builder.add(builder.mul(first, kind([10 ** (bits // 16)] * count)), second)
+        groups = [builder.extract_element(values, ir.IntType(32)(n)) for n in range(4)]
+        found = [*groups, decimals, builder.zext(others, word)]
+        return context.make_tuple(builder, signature.return_type, found)
+
+    return types.UniTuple(types.int64, 6)(text, types.int64, types.int64, types.int64), generate
 
 
 @jit(inline=True, _nrt=False)
-def find_byte(text: Any, at: int, size: int, byte: int) -> int:
-    """The next position of `byte`, or one from `size` on."""
-    ones = u64(0x0101010101010101)
-    while at < size:
-        word = _eight_bytes(text, at) ^ (ones * u64(byte))
-        zeros = (word - ones) & ~word & (ones << u64(7))
-        if zeros:
-            return at + (i64(trailing_zeros(zeros)) >> 3)
-        at += 8
-    return at
+def read_plain(text: Any, start: int, stop: int, point: int) -> tuple[int, int]:
+    """The digits between known ends as one number, and how many follow the point (-1 without a point).
+
+    The number is -1 unless the text is digits that fit in 63 bits, with at most one point.
+    """
+    length = stop - start
+    if not 0 < length <= _LANES:
+        return -1, 0
+    top, high, middle, low, decimals, others = _digit_groups(text, stop, length, point)
+    is_plain = ((top | others) == 0) & (high < 2**63 // 10**16) & (length + decimals > 1)
+    return ((high * 10**8 + middle) * 10**8 + low) if is_plain else -1, decimals if decimals < _LANES else -1
 
 
 @jit(inline=True, _nrt=False)
 def read_digits(text: Any, at: int, value: Any) -> tuple[Any, int]:
     """`value` with the digits at `at` appended, modulo 2**64, and the position after them."""
     while True:
-        word = _eight_bytes(text, at) ^ u64(0x3030303030303030)
+        word = eight_bytes(text, at) ^ u64(0x3030303030303030)
         others = (word | (word + u64(0x7676767676767676))) & u64(0x8080808080808080)
-        count = i64(trailing_zeros(others)) >> 3
+        count = lowest_bit(others) >> 3
         half_shift = u64(32 - 4 * count)  # in two steps, as a shift by 64 is undefined
         word = word << half_shift << half_shift
         word = (word * u64(10) + (word >> u64(8))) & u64(0x00FF00FF00FF00FF)
@@ -121,11 +148,22 @@ def read_number(text: Any, at: int, point: int) -> tuple[float, int, int]:
         start += 1
     if digits > MOST_DIGITS:
         return 0.0, at, HARD
+    value = scaled(mantissa, exponent)
+    return signed(value, sign), at, EXACT if value >= 0 else HARD
+
+
+@jit(inline=True, _nrt=False)
+def signed(value: float, first_byte: int) -> float:
+    return value * _SIGNS[u64(first_byte)]
+
+
+@jit(inline=True, _nrt=False)
+def scaled(mantissa: Any, exponent: int) -> float:
+    """mantissa * 10**exponent, or -1 where that is hard to round."""
     if mantissa <= u64(2**53) and -22 <= exponent <= 0:
         # Both operands are exact, so the one rounding is the right one.
-        return i64(mantissa) / _FLOAT_POWERS[u64(-exponent)] * _SIGNS[u64(sign)], at, EXACT
-    value = _scale_widely(mantissa, exponent)
-    return value * _SIGNS[u64(sign)], at, EXACT if value >= 0 else HARD
+        return i64(mantissa) / _FLOAT_POWERS[u64(-exponent)]
+    return _scale_widely(mantissa, exponent)
 
 
 @jit(_nrt=False)
