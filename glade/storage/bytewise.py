@@ -16,17 +16,14 @@ i64: Any = np.int64
 u64: Any = np.uint64
 
 
-def load(context: Any, builder: Any, text_type: Any, text: Any, at: Any, kind: Any) -> Any:
-    """For intrinsics: the value of LLVM type `kind` whose bytes begin at `text[at]`."""
-    data = context.make_array(text_type)(context, builder, text).data
-    return builder.load(builder.bitcast(builder.gep(data, [at]), kind.as_pointer()), align=1)
+def pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, kind: Any) -> Any:
+    """For intrinsics: the address of the array's element `at`, as that of a value of LLVM type `kind`."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [at]), kind.as_pointer())
 
 
-def spread(builder: Any, number: Any, count: int) -> Any:
-    """For intrinsics: a vector of `count` copies of the number's low byte."""
-    blank = ir.VectorType(ir.IntType(8), count)(None)
-    first = builder.insert_element(blank, builder.trunc(number, ir.IntType(8)), ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), count)(None))
+def load(context: Any, builder: Any, *place: Any) -> Any:
+    return builder.load(pointer(context, builder, *place), align=1)
 
 
 @intrinsic
@@ -37,16 +34,23 @@ def eight_bytes(typing: Any, text: Any, at: Any) -> Any:
     return types.uint64(text, types.int64), build
 
 
-@intrinsic
-def matches(typing: Any, text: Any, at: Any, byte: Any) -> Any:
-    """A mask of the `WINDOW` bytes from `at`, whose bit n says that `text[at + n] == byte`."""
+def matcher(width: int) -> Any:
+    """The function `(text, at, byte)`: a mask of `width` bits, whose bit n says `text[at + n] == byte`."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        window = load(context, builder, text, *arguments[:2], ir.VectorType(ir.IntType(8), WINDOW))
-        same = builder.icmp_unsigned("==", window, spread(builder, arguments[2], WINDOW))
-        return builder.bitcast(same, ir.IntType(WINDOW))
+    def matches(typing: Any, text: Any, at: Any, byte: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            window = load(context, builder, text, *arguments[:2], ir.VectorType(ir.IntType(8), width))
+            sought = builder.trunc(arguments[2], ir.IntType(8))
+            first = builder.insert_element(window.type(None), sought, ir.IntType(32)(0))
+            copies = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+            return builder.bitcast(builder.icmp_unsigned("==", window, copies), ir.IntType(width))
 
-    return types.uint64(text, types.int64, types.int64), build
+        return types.Integer.from_bitwidth(width, signed=False)(text, types.int64, types.int64), build
+
+    return intrinsic(matches)
+
+
+matches = matcher(WINDOW)
 
 
 @intrinsic

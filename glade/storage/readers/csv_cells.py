@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from ...authoring.jit import jit
+from ...authoring.views import prefetch
 from ..bytewise import byte_at, i64, u64
 from ..dictionary import Dictionary
 from ..encoding import encode
 from .blocks import Block
 from .csv_dialect import Dialect
 from .csv_rows import find_cells, is_blank
-from .numbers import EXACT, read_number, read_plain, scaled, signed
+from .numbers import EXACT, MOST_DIGITS, read_digits, read_number
+from .plain_numbers import MINUS, SCRATCH_PER_CELL, WHOLE, gather_digits, is_padded, scale_digits
 
-WHOLE = 0  # in place of a decimal mark
-_MINUS, _ZERO, _POINT = b"-0."
+_CACHE_LINE = 64
 _ROWS_PER_TILE = 64  # which stay in the processor's cache while their columns are read in turn
 
 
@@ -31,7 +32,8 @@ class Cells:
         floats, is_other, counts = np.empty(shape), np.zeros(shape, bool), np.zeros(len(points), np.int64)
         wanted = np.array(list(points.items()), np.int64).reshape(-1, 2)
         outputs = floats, floats.view(np.int64), is_other, counts
-        _read_numbers(self.block.text, self._bounds, self.dialect.marks, wanted, *outputs)
+        scratch = np.empty(_ROWS_PER_TILE * SCRATCH_PER_CELL, np.int64)
+        _read_numbers(self.block.text, self._bounds, self.dialect.marks, wanted, scratch, *outputs)
         return {
             column: (outputs[point == WHOLE][n, : self.rows], np.flatnonzero(is_other[n]) if others else None)
             for n, ((column, point), others) in enumerate(zip(points.items(), counts.tolist(), strict=True))
@@ -75,45 +77,48 @@ def _find_contents(text: Any, bounds: Any, marks: Any, column: int, rows: Any, s
         spans[0, n], spans[1, n] = _content(text, start, stop, marks)
 
 
-@jit(inline=True, _nrt=False)
-def _plain_whole(text: Any, start: int, stop: int) -> tuple[int, bool]:
-    negative = byte_at(text, start) == _MINUS
-    first = start + negative
-    digits, decimals = read_plain(text, first, stop, i64(_POINT))
-    is_padded = (byte_at(text, first) == _ZERO) & (stop - first > 1)
-    return digits * (1 - 2 * negative), (digits >= 0) & (decimals < 0) & ~is_padded
-
-
-@jit(inline=True, _nrt=False)
-def _plain_float(text: Any, start: int, stop: int, point: int) -> tuple[float, bool]:
-    sign = byte_at(text, start)
-    digits, decimals = read_plain(text, start + (sign == _MINUS), stop, point)
-    value = scaled(u64(digits), -max(decimals, 0)) if digits >= 0 else -1.0
-    return signed(value, sign), value >= 0
-
-
 @jit(_nrt=False)
 def _read_numbers(
-    text: Any, bounds: Any, marks: Any, wanted: Any, floats: Any, wholes: Any, is_other: Any, counts: Any
+    text: Any, bounds: Any, marks: Any, wanted: Any, scratch: Any, floats: Any, wholes: Any, is_other: Any, counts: Any
 ) -> None:
-    for first in range(0, len(bounds), _ROWS_PER_TILE):
-        for n in range(u64(len(wanted))):
+    for top in range(0, len(bounds), _ROWS_PER_TILE):
+        end = min(top + _ROWS_PER_TILE, len(bounds))
+        ahead = bounds[end - 1, -1]
+        share = min((ahead - bounds[top, 0]) // max(len(wanted), 1), 16 * _ROWS_PER_TILE)
+        for n in range(len(wanted)):
             column, point = u64(wanted[n, 0]), wanted[n, 1]
-            for row in range(u64(first), u64(min(first + _ROWS_PER_TILE, len(bounds)))):
-                start, stop = bounds[row, column] + 1, i64(bounds[row, column + u64(1)])
-                if point == WHOLE:
-                    wholes[n, row], is_read = _plain_whole(text, start, stop)
-                else:
-                    floats[n, row], is_read = _plain_float(text, start, stop, point)
-                if is_read:
-                    continue
-                start, stop = _content(text, start, stop, marks)
-                if point == WHOLE:
-                    wholes[n, row], is_read = _plain_whole(text, start, stop)
-                elif start == stop:
-                    floats[n, row], is_read = np.nan, True
-                else:
-                    floats[n, row], end, found = read_number(text, start, point)
-                    is_read = found == EXACT and end == stop
-                is_other[n, row] = not is_read
-                counts[n] += not is_read
+            # The processor cannot foresee either: a share of the next tile's text, and this column's slots.
+            for at in range(ahead + n * share, ahead + (n + 1) * share, _CACHE_LINE):
+                prefetch(text, at)
+            for at in range(top, end, _CACHE_LINE // 8):
+                prefetch(floats, (n, at))
+            gather_digits(text, bounds[top : end], column, point, scratch)
+            outputs = floats[n][top : end], wholes[n][top : end], is_other[n][top : end]
+            if not scale_digits(scratch, point, *outputs):
+                continue
+            for row in range(u64(top), u64(end)):
+                slot = u64(n), row
+                if is_other[slot]:
+                    start, stop = _content(text, bounds[row, column] + 1, i64(bounds[row, column + u64(1)]), marks)
+                    if point == WHOLE:
+                        wholes[slot], is_read = _any_whole(text, start, stop)
+                    else:
+                        floats[slot], is_read = _any_float(text, start, stop, point)
+                    is_other[slot] = not is_read
+                    counts[n] += not is_read
+
+
+@jit(inline=True, _nrt=False)
+def _any_whole(text: Any, start: int, stop: int) -> tuple[int, bool]:
+    first = start + (byte_at(text, start) == MINUS)
+    digits, end = read_digits(text, first, u64(0))
+    is_read = end == stop and 0 < stop - first < MOST_DIGITS and not is_padded(text, first, stop)
+    return i64(digits) if first == start else -i64(digits), is_read
+
+
+@jit(inline=True, _nrt=False)
+def _any_float(text: Any, start: int, stop: int, point: int) -> tuple[float, bool]:
+    if start == stop:
+        return np.nan, True
+    value, end, found = read_number(text, start, point)
+    return value, found == EXACT and end == stop

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..options import DAY_FIRST, DECIMAL_COMMA, DECIMAL_POINT, MONTH_FIRST, ReadOptions
-from .csv_cells import WHOLE
+from .plain_numbers import WHOLE
 
 OPPOSITE = {DECIMAL_POINT: DECIMAL_COMMA, DAY_FIRST: MONTH_FIRST}
 OPPOSITE |= {second: first for first, second in OPPOSITE.items()}

@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numba.extending import intrinsic
 
 from ...authoring.jit import jit
-from ..bytewise import byte_at, eight_bytes, i64, load, lowest_bit, spread, u64
+from ..bytewise import byte_at, eight_bytes, i64, lowest_bit, u64
 
 MOST_DIGITS = 19  # that always fit in 64 bits
 # What `read_number` found. A HARD number is well formed, but is left to a general parser.
@@ -20,7 +20,6 @@ _WHOLE_POWERS = np.array([10**power for power in range(9)], np.uint64)
 _FLOAT_POWERS = np.array([float(10**power) for power in range(23)])
 _SIGNS = np.where(np.arange(256) == _MINUS, -1.0, 1.0)  # a branch on the sign would be mispredicted
 _WIDEST_EXPONENT = 280  # which keeps clear of overflow and of subnormal numbers
-_LANES = 32
 
 
 def _truncated_power(power: int) -> tuple[int, int, int]:
@@ -42,65 +41,6 @@ def _high_product(typing_context: Any, left: Any, right: Any) -> Any:
         return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
 
     return types.uint64(types.uint64, types.uint64), generate
-
-
-@intrinsic
-def _digit_groups(typing_context: Any, text: Any, stop: Any, length: Any, point: Any) -> Any:
-    """The `length` bytes before `stop`, in vector lanes and without a branch.
-
-    Gives their digits as four numbers of eight, the bytes after the last point (32 without one),
-    and a mask of the other bytes that are not digits.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, stop, length, point = arguments
-        lanes, word = ir.VectorType(ir.IntType(8), _LANES), ir.IntType(64)
-        distances = lanes(list(range(_LANES, 0, -1)))
-
-        def ending_at(end: Any) -> Any:
-            return load(context, builder, text, array, builder.sub(end, word(_LANES)), lanes)
-
-        def within(count: Any) -> Any:
-            return builder.icmp_signed("<=", distances, spread(builder, count, _LANES))
-
-        def mask(flags: Any) -> Any:
-            return builder.bitcast(flags, ir.IntType(_LANES))
-
-        written = ending_at(stop)
-        is_point = builder.icmp_signed("==", written, spread(builder, point, _LANES))
-        points = mask(builder.and_(is_point, within(length)))
-        decimals = builder.zext(builder.ctlz(points, ir.IntType(1)(0)), word)
-        digits = builder.sub(length, builder.zext(builder.icmp_unsigned("!=", points, points.type(0)), word))
-        # The bytes before the point move up into its place.
-        closed = builder.select(within(decimals), written, ending_at(builder.sub(stop, word(1))))
-        values = builder.select(within(digits), builder.sub(closed, lanes([_ZERO] * _LANES)), lanes(None))
-        others = mask(builder.icmp_unsigned(">", values, lanes([9] * _LANES)))
-        for bits in (16, 32, 64):  # join neighbours: two digits, four, then eight
-            count = 8 * _LANES // bits
-            kind = ir.VectorType(ir.IntType(bits), count)
-            pairs = builder.bitcast(values, kind)
-            first = builder.and_(pairs, kind([2 ** (bits // 2) - 1] * count))
-            second = builder.lshr(pairs, kind([bits // 2] * count))
-            values = builder.add(builder.mul(first, kind([10 ** (bits // 16)] * count)), second)
-        groups = [builder.extract_element(values, ir.IntType(32)(n)) for n in range(4)]
-        found = [*groups, decimals, builder.zext(others, word)]
-        return context.make_tuple(builder, signature.return_type, found)
-
-    return types.UniTuple(types.int64, 6)(text, types.int64, types.int64, types.int64), generate
-
-
-@jit(inline=True, _nrt=False)
-def read_plain(text: Any, start: int, stop: int, point: int) -> tuple[int, int]:
-    """The digits between known ends as one number, and how many follow the point (-1 without a point).
-
-    The number is -1 unless the text is digits that fit in 63 bits, with at most one point.
-    """
-    length = stop - start
-    if not 0 < length <= _LANES:
-        return -1, 0
-    top, high, middle, low, decimals, others = _digit_groups(text, stop, length, point)
-    is_plain = ((top | others) == 0) & (high < 2**63 // 10**16) & (length + decimals > 1)
-    return ((high * 10**8 + middle) * 10**8 + low) if is_plain else -1, decimals if decimals < _LANES else -1
 
 
 @jit(inline=True, _nrt=False)
