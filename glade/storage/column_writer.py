@@ -18,20 +18,26 @@ from .stored import assemble_column
 from .texts import TextPool
 from .threads import map_ahead
 
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 21
 
 
 class ColumnWriter:
     """Writes straight into the table, or first into a draft when rows will move or text codes will change."""
 
-    def __init__(self, first: Column, stage: Path, number: int, identity: str, *, reordered: bool) -> None:
+    def __init__(
+        self, first: Column, stage: Path, number: int, identity: str, *, reordered: bool, buffer_bytes: int
+    ) -> None:
         self._description: dict[str, Any] = {"name": first.name, "type": first.type}
         self._kind = _kind(first)
-        self._final = _Files(stage, str(number), identity, final=True)
+        self._final = _Files(
+            stage, str(number), identity, checksum=True, buffer_bytes=0 if reordered else buffer_bytes
+        )
         drafts = stage / "drafts"
-        self._texts = TextPool(drafts / str(number)) if _scalars(first).type == "text" else None
+        self._texts = TextPool(drafts / str(number), buffer_bytes) if _scalars(first).type == "text" else None
         needs_draft = reordered or self._texts is not None
-        self._files = _Files(drafts, str(number), identity, final=False) if needs_draft else self._final
+        self._files = (
+            _Files(drafts, str(number), identity, buffer_bytes=buffer_bytes) if needs_draft else self._final
+        )
         self._moments: Moments | None = None
 
     def append(self, column: Any) -> None:
@@ -82,13 +88,11 @@ class ColumnWriter:
 class _Files(dict[str, ArrayFile]):
     """A column's files by role, each made on first use."""
 
-    def __init__(self, folder: Path, owner: str, identity: str, *, final: bool) -> None:
-        self._folder, self._owner, self._identity, self._checksum = folder, owner, identity, final
+    def __init__(self, folder: Path, owner: str, identity: str, **options: Any) -> None:
+        self._folder, self._owner, self._identity, self._options = folder, owner, identity, options
 
     def __missing__(self, role: str) -> ArrayFile:
-        self[role] = ArrayFile(
-            data_file(self._folder, self._owner, role, self._identity), checksum=self._checksum
-        )
+        self[role] = ArrayFile(data_file(self._folder, self._owner, role, self._identity), **self._options)
         return self[role]
 
     def append(self, column: Any, values_instead: np.ndarray | None) -> None:
@@ -110,7 +114,7 @@ class _Files(dict[str, ArrayFile]):
 
     def remove(self) -> None:
         for file in self.values():
-            file.path.unlink()
+            file.remove()
 
     def _fill_valid(self) -> None:
         """Batches with nothing missing bring no mask."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import mmap
 import resource
 import tempfile
 from pathlib import Path
@@ -9,29 +10,38 @@ from typing import Any
 
 import numpy as np
 
+from ..locks import opened
+
 _BLOCK_BYTES = 1 << 22
 _MOST_SCRATCH_BYTES = 1 << 24
 
 
 class ArrayFile:
-    """Grows along its first axis, and widens its type if a later piece needs that."""
+    """Grows along its first axis, and widens its type if a later piece needs that.
 
-    def __init__(self, path: Path, *, checksum: bool = False) -> None:
+    Pieces are held back until they make `buffer_bytes`, since each write has a fixed cost.
+    """
+
+    def __init__(self, path: Path, *, checksum: bool = False, buffer_bytes: int = 0) -> None:
         self.path = path
         self.rows = 0
         self._empty: Any = None
-        self._hash = _new_hash() if checksum else None
+        self._hash: Any = _new_hash() if checksum else None
+        self._buffer, self._held, self._exists = np.empty(buffer_bytes, np.uint8).data, 0, False
 
     def append(self, array: np.ndarray) -> None:
         if self._empty is None:
             self._empty = np.empty((0, *array.shape[1:]), array.dtype)
-        elif not np.can_cast(array.dtype, self._empty.dtype):
+        elif array.dtype != self._empty.dtype and not np.can_cast(array.dtype, self._empty.dtype):
             self._widen(np.promote_types(array.dtype, self._empty.dtype))
-        content = np.ascontiguousarray(array, self._empty.dtype).reshape(-1).view(np.uint8)
-        with self.path.open("ab") as file:
-            file.write(content.data)
+        content = np.ascontiguousarray(array, self._empty.dtype).reshape(-1).view(np.uint8).data
         if self._hash is not None:
-            self._hash.update(content.data)
+            self._hash.update(content)
+        if self._held + len(content) < len(self._buffer):
+            self._buffer[self._held : self._held + len(content)] = content
+            self._held += len(content)
+        else:
+            self._write(content)
         self.rows += len(array)
 
     def append_repeated(self, value: np.generic, count: int) -> None:
@@ -40,21 +50,37 @@ class ArrayFile:
             self.append(block[: count - start])
 
     def mapped(self) -> np.ndarray:
-        return map_array(self.path, self._empty.dtype, (self.rows, *self._empty.shape[1:]))
+        shape = self.rows, *self._empty.shape[1:]
+        if not self._exists:
+            return np.frombuffer(self._buffer[: self._held].toreadonly(), self._empty.dtype).reshape(shape)
+        self._write()
+        return map_array(self.path, self._empty.dtype, shape)
+
+    def remove(self) -> None:
+        if self._exists:
+            self.path.unlink()
+        self.rows, self._buffer, self._held, self._exists = 0, memoryview(b""), 0, False
 
     def entry(self) -> dict[str, Any]:
-        """What the manifest says of this file."""
+        """Completes the file, and returns what the manifest says of it."""
+        self._write()
         return {
             "file": self.path.name,
             "dtype": self._empty.dtype.str,
             "shape": [self.rows, *self._empty.shape[1:]],
-            "checksum": checksum_of(self.path) if self._hash is None else self._hash.hexdigest(),
+            "checksum": self._hash.hexdigest(),
         }
+
+    def _write(self, content: Any = b"") -> None:
+        if self._held or len(content) or not self._exists:
+            with self.path.open("ab") as file:
+                file.writelines([self._buffer[: self._held], content])
+        self._held, self._exists = 0, True
 
     def _widen(self, dtype: np.dtype) -> None:
         narrow = self.mapped()
-        self.path.unlink()
-        self.rows, self._empty = 0, self._empty.astype(dtype)
+        self.remove()
+        self._empty = self._empty.astype(dtype)
         self._hash = None if self._hash is None else _new_hash()
         for block in np.array_split(narrow, narrow.nbytes // _BLOCK_BYTES + 1):
             self.append(block)
@@ -63,8 +89,8 @@ class ArrayFile:
 def map_array(path: Path, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
     if 0 in shape:
         return np.frombuffer(b"", dtype).reshape(shape)
-    # As a plain array, because numba is slow to recognise a subclass.
-    return np.memmap(str(path), dtype, "r", shape=shape).view(np.ndarray)
+    with opened(path) as descriptor:
+        return np.ndarray(shape, dtype, mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ))
 
 
 def scratch_array(folder: Path, shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -17,7 +17,7 @@ MANIFEST = "manifest.json"
 
 
 def is_table(folder: Path) -> bool:
-    """Goes by the manifest's first line alone, so that a damaged table is still known for one."""
+    """Goes by the manifest's first bytes alone, so that a damaged table is still known for one."""
     try:
         with (folder / MANIFEST).open("rb") as file:
             return f'"format": "{FORMAT}"'.encode() in file.read(256)
@@ -27,7 +27,7 @@ def is_table(folder: Path) -> bool:
 
 def write_manifest(folder: Path, content: dict[str, Any]) -> None:
     manifest = {"format": FORMAT, "version": VERSION, **content}
-    (folder / MANIFEST).write_text(json.dumps({**manifest, "checksum": _checksum(manifest)}, indent=1))
+    (folder / MANIFEST).write_text(json.dumps({**manifest, "checksum": _checksum(manifest)}))
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def as_column(name: str, source: Any) -> Column:
         source = source.to_numpy()
     elif _is_from(source, "polars", "Series"):
         source = source.to_arrow()
-    if isinstance(source, np.ndarray) and not np.ma.isMaskedArray(source):
+    if isinstance(source, np.ndarray) and not _is_from(source, "numpy.ma", "MaskedArray"):
         if source.ndim != 1:
             return _dense_column(name, np.asarray(source))
         if source.dtype.kind in "biufM":

@@ -1,8 +1,7 @@
 """A uniform shuffle in bounded memory.
 
-Each batch is shuffled on its own and written as a run. Every row then falls into a random bucket, which
-takes the next rows of each run and shuffles them together. A bucket thus reads one stretch of each run,
-and the second pass goes through every run in order.
+Each batch is shuffled on its own and written as a run. The runs are then riffled together, like packs of
+cards: each row of the table is the next one of a random run. That second pass reads every run in order.
 """
 
 from collections.abc import Iterator
@@ -21,25 +20,29 @@ from .columns import (
     spread_ranges,
 )
 
-_BUCKET_ROWS = 1 << 17
-_BUCKET_BYTES = 1 << 27
-_LEAST_ROWS_PER_STRETCH = 16
-_COMPILED_FROM = 1 << 16  # entries; NumPy moves fewer before the kernel has loaded
+_ROWS_PER_STEP = 1 << 17
+_COMPILED_FROM = 1 << 16  # NumPy moves fewer values before a kernel has loaded
 
 
-def merged_order(run_rows: list[int], row_bytes: float, random: np.random.Generator) -> Iterator[np.ndarray]:
-    """Bucket by bucket, the rows of the runs laid end to end, in their final order."""
+def random_order(rows: int, random: np.random.Generator) -> np.ndarray:
+    if rows < _COMPILED_FROM:
+        return random.permutation(rows)
+    order = np.arange(rows)
+    _shuffle(order, random.random(rows))
+    return order
+
+
+def merged_order(run_rows: list[int], random: np.random.Generator) -> Iterator[np.ndarray]:
+    """Step by step, the rows of the runs laid end to end, in their final order."""
     left = np.array(run_rows, np.int64)
     next_rows = offsets_from_lengths(left)[:-1]
-    bucket_rows = min(_BUCKET_ROWS, _BUCKET_BYTES / max(row_bytes, 1))
-    buckets = int(left.sum() // max(bucket_rows, _LEAST_ROWS_PER_STRETCH * len(left))) + 1
-    for buckets_left in range(buckets, 0, -1):
-        taken = random.binomial(left, 1 / buckets_left)
-        rows = spread_ranges(next_rows, taken)
-        random.shuffle(rows)
-        yield rows
+    for steps_left in range(left.sum() // _ROWS_PER_STEP + 1, 0, -1):
+        taken = random.binomial(left, 1 / steps_left)
+        runs = np.repeat(np.arange(len(left)), taken)
+        _shuffle(runs, random.random(len(runs)))
+        _deal(runs, next_rows)
+        yield runs
         left -= taken
-        next_rows += taken
 
 
 def pick(column: Any, rows: np.ndarray) -> Any:
@@ -66,6 +69,22 @@ def _pick_entries(array: np.ndarray, starts: np.ndarray, offsets: np.ndarray) ->
     words = array.itemsize // 4
     _copy_stretches(read_only(array.view(np.uint32)), starts * words, offsets * words, picked.view(np.uint32))
     return picked
+
+
+@jit
+def _shuffle(values: Any, draws: Any) -> None:
+    for place in range(np.uint64(len(values))):
+        other = np.uint64(np.int64(draws[place] * (np.int64(place) + 1)))
+        values[place], values[other] = values[other], values[place]
+
+
+@jit
+def _deal(runs: Any, next_rows: Any) -> None:
+    """Replaces each run's number by its next row."""
+    for place in range(np.uint64(len(runs))):
+        run = np.uint64(runs[place])
+        runs[place] = next_rows[run]
+        next_rows[run] += 1
 
 
 @jit

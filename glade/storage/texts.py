@@ -15,9 +15,10 @@ _STRINGS_PER_STEP = 1 << 18
 class TextPool:
     """The batches' dictionaries end to end, repeats included."""
 
-    def __init__(self, stem: Path) -> None:
+    def __init__(self, stem: Path, buffer_bytes: int) -> None:
         self._stem = stem
-        self._offsets, self._utf8 = self._file("offsets"), self._file("utf8")
+        self._offsets = ArrayFile(stem.with_suffix(".offsets"), buffer_bytes=buffer_bytes)
+        self._utf8 = ArrayFile(stem.with_suffix(".utf8"), buffer_bytes=buffer_bytes)
         self._offsets.append(np.zeros(1, np.int64))
         self._latest: Dictionary | None = None
         self._first_code = 0
@@ -62,6 +63,3 @@ class TextPool:
             return self._latest is dictionary
         same_lengths = np.array_equal(self._latest.offsets, dictionary.offsets)
         return same_lengths and np.array_equal(self._latest.utf8, dictionary.utf8)
-
-    def _file(self, role: str) -> ArrayFile:
-        return ArrayFile(self._stem.with_suffix(f".{role}"))

@@ -34,9 +34,11 @@ def map_ahead(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Ite
         pool.shutdown(cancel_futures=True)
 
 
-def map_all(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+def map_all(
+    function: Callable[[Item], Outcome], items: Iterable[Item], threaded: bool = True
+) -> list[Outcome]:
     items = list(items)
-    if len(items) < 2:
+    if len(items) < 2 or not threaded:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(thread_count())
     try:

@@ -12,12 +12,12 @@ import numpy as np
 
 from ..errors import InputError
 from .column_writer import ColumnWriter
-from .columns import ScalarColumn, row_slices
+from .columns import Column, ScalarColumn, row_slices
 from .files import ArrayFile, allow_open_files
 from .limits import MAX_COLUMNS
 from .manifest import write_manifest
 from .memory import table_in_memory
-from .shuffle import merged_order, pick
+from .shuffle import merged_order, pick, random_order
 from .staging import require_free_disk, staged
 from .stored import open_table
 from .table import Table
@@ -28,6 +28,9 @@ log = logging.getLogger("glade")
 Order = Literal["shuffle", "keep", "random"]
 
 _RUN_BYTES = 1 << 26
+_BUFFER_BYTES, _MOST_BUFFER_BYTES = 1 << 26, 1 << 20  # in all, and for one file
+# With less in each column, threads spend their time handing each other Python's lock.
+_LEAST_APPEND_BYTES, _LEAST_FINISH_BYTES = 1 << 18, 1 << 19
 _SECONDS_BETWEEN_MESSAGES = 5
 
 
@@ -68,7 +71,11 @@ def _runs(batches: Iterable[Any]) -> Iterator[Table]:
         table = batch if isinstance(batch, Table) else table_in_memory(batch)
         if not 0 < len(table.columns) <= MAX_COLUMNS:
             raise InputError(f"a table has 1 to {MAX_COLUMNS:,} columns, not {len(table.columns):,}")
-        for rows in row_slices(table.rows, table.nbytes + 8 * table.rows, _RUN_BYTES):
+        pieces = row_slices(table.rows, table.nbytes + 8 * table.rows, _RUN_BYTES)
+        if len(pieces) == 1:
+            yield table
+            continue
+        for rows in pieces:
             columns = {name: column.slice(rows) for name, column in table.columns.items()}
             facts: dict[str, Any] = {"source_options": table.source_options, "notes": table.notes}
             yield Table(columns, rows.stop - rows.start, **facts)
@@ -99,17 +106,17 @@ class _TableWriter:
         if run.columns.keys() != self._columns.keys():
             odd = sorted(run.columns.keys() ^ self._columns.keys())
             raise InputError(f"the batch at row {self.rows:,} differs from the first in the columns {odd}")
-        order = None if self._random is None else self._random.permutation(run.rows)
+        order = None if self._random is None else random_order(run.rows, self._random)
         if self._places is not None and order is not None:
             self._places.append(ScalarColumn("", order + self.rows))
 
         def append_column(name: str) -> None:
             self._columns[name].append(run[name] if order is None else pick(run[name], order))
 
-        map_all(append_column, self._columns)
+        map_all(append_column, self._columns, run.nbytes >= _LEAST_APPEND_BYTES * len(self._columns))
         self.rows += run.rows
         self._bytes += run.nbytes
-        self._run_rows.append(run.rows)
+        self._run_rows += [run.rows] if run.rows else []
         self._facts = {"source_options": run.source_options, "notes": run.notes}
 
     def finish(self) -> dict[str, Any]:
@@ -117,26 +124,33 @@ class _TableWriter:
             raise InputError("there is nothing to write: no batch was given")
         order = self._final_order()
         writers = [*self._columns.values(), *([self._places] if self._places else [])]
-        entries = map_all(lambda writer: writer.finish(order), writers)
+        entries = map_all(
+            lambda writer: writer.finish(order), writers, self._bytes >= _LEAST_FINISH_BYTES * len(writers)
+        )
         source_rows = entries.pop()["arrays"]["values"] if self._places else None
         shutil.rmtree(self._stage / "drafts")
         return {"rows": self.rows, **self._facts, "source_rows": source_rows, "columns": entries}
 
     def _start(self, run: Table) -> None:
         allow_open_files(2 * len(run.columns))
-        reordered = self._random is not None
-        for number, (name, column) in enumerate(run.columns.items()):
-            self._columns[name] = ColumnWriter(
-                column, self._stage, number, self._identity, reordered=reordered
+        reordered, share = (
+            self._random is not None,
+            min(_BUFFER_BYTES // len(run.columns), _MOST_BUFFER_BYTES),
+        )
+
+        def writer(number: int, column: Column) -> ColumnWriter:
+            return ColumnWriter(
+                column, self._stage, number, self._identity, reordered=reordered, buffer_bytes=share
             )
+
+        self._columns = {name: writer(number, run[name]) for number, name in enumerate(run.columns)}
         if reordered:
-            places = ScalarColumn("", np.empty(0, np.int64))
-            self._places = ColumnWriter(places, self._stage, len(run.columns), self._identity, reordered=True)
+            self._places = writer(len(run.columns), ScalarColumn("", np.empty(0, np.int64)))
 
     def _final_order(self) -> np.ndarray | None:
-        if self._random is None:
+        if self._random is None or len(self._run_rows) < 2:
             return None
         order = ArrayFile(self._stage / "drafts" / "order")
-        for rows in merged_order(self._run_rows, self._bytes / max(self.rows, 1), self._random):
+        for rows in merged_order(self._run_rows, self._random):
             order.append(rows)
         return order.mapped()

@@ -27,7 +27,7 @@ def batch(start, stop):
 def test_batches_come_back_whole(order, contents, tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "_RUN_BYTES", 5000)
     monkeypatch.setattr(column_writer, "_BLOCK_BYTES", 500)
-    monkeypatch.setattr(shuffle, "_BUCKET_ROWS", 10)
+    monkeypatch.setattr(shuffle, "_ROWS_PER_STEP", 10)
     monkeypatch.setattr(texts, "_STRINGS_PER_STEP", 7)
     batches = [batch(*bounds) for bounds in itertools.pairwise([0, 30, 100, 103, 500])]
     table = glade.write_table(iter(batches), tmp_path / "table", order=order)
@@ -49,12 +49,12 @@ def test_the_seed_fixes_the_shuffle(tmp_path):
 
 
 def test_every_order_is_equally_likely(monkeypatch):
-    monkeypatch.setattr(shuffle, "_BUCKET_ROWS", 2)
-    monkeypatch.setattr(shuffle, "_LEAST_ROWS_PER_STRETCH", 0)
+    monkeypatch.setattr(shuffle, "_ROWS_PER_STEP", 2)
+    monkeypatch.setattr(shuffle, "_COMPILED_FROM", 0)
     random, seen = np.random.default_rng(0), Counter()
     for _ in range(2400):
-        runs = np.append(random.permutation(3), 3)
-        seen[tuple(runs[np.concatenate(list(shuffle.merged_order([3, 1], 8, random)))])] += 1
+        runs = np.append(shuffle.random_order(3, random), 3)
+        seen[tuple(runs[np.concatenate(list(shuffle.merged_order([3, 1], random)))])] += 1
     assert len(seen) == 24
     assert scipy.stats.chisquare(list(seen.values())).pvalue > 0.001
 

@@ -79,7 +79,15 @@ def _find_contents(text: Any, bounds: Any, marks: Any, column: int, rows: Any, s
 
 @jit(_nrt=False)
 def _read_numbers(
-    text: Any, bounds: Any, marks: Any, wanted: Any, scratch: Any, floats: Any, wholes: Any, is_other: Any, counts: Any
+    text: Any,
+    bounds: Any,
+    marks: Any,
+    wanted: Any,
+    scratch: Any,
+    floats: Any,
+    wholes: Any,
+    is_other: Any,
+    counts: Any,
 ) -> None:
     for top in range(0, len(bounds), _ROWS_PER_TILE):
         end = min(top + _ROWS_PER_TILE, len(bounds))
@@ -92,14 +100,16 @@ def _read_numbers(
                 prefetch(text, at)
             for at in range(top, end, _CACHE_LINE // 8):
                 prefetch(floats, (n, at))
-            gather_digits(text, bounds[top : end], column, point, scratch)
-            outputs = floats[n][top : end], wholes[n][top : end], is_other[n][top : end]
+            gather_digits(text, bounds[top:end], column, point, scratch)
+            outputs = floats[n][top:end], wholes[n][top:end], is_other[n][top:end]
             if not scale_digits(scratch, point, *outputs):
                 continue
             for row in range(u64(top), u64(end)):
                 slot = u64(n), row
                 if is_other[slot]:
-                    start, stop = _content(text, bounds[row, column] + 1, i64(bounds[row, column + u64(1)]), marks)
+                    start, stop = _content(
+                        text, bounds[row, column] + 1, i64(bounds[row, column + u64(1)]), marks
+                    )
                     if point == WHOLE:
                         wholes[slot], is_read = _any_whole(text, start, stop)
                     else:

@@ -11,33 +11,38 @@ import pyarrow.parquet as pq
 
 from ...errors import InputError
 from ..arrow import column_from_arrow
-from ..columns import ScalarColumn
+from ..columns import Column, ScalarColumn
 from ..memory import refuse_repeated_names
 from ..table import Table
 from ..threads import map_ahead
 from .base import Reader, check_width, require_columns
 
 _BATCH_BYTES = 1 << 25
+_TEXTS = pa.string(), pa.large_string()
 
 
 class ParquetReader(Reader):
     def batches(self) -> Iterator[Table]:
         schema = self._common_schema()
 
-        def as_table(batch: Any) -> Table:
-            arrays = (batch[field.name].cast(field.type) for field in schema)
-            columns = dict(zip(schema.names, map(column_from_arrow, schema.names, arrays), strict=True))
-            return Table({name: _widened(column) for name, column in columns.items()}, batch.num_rows)
+        def as_table(arrays: list[Any]) -> Table:
+            columns = {field.name: _column(field, array) for field, array in zip(schema, arrays, strict=True)}
+            return Table(columns, len(arrays[0]))
 
-        yield as_table(schema.empty_table())
+        if not schema:
+            raise InputError(f"{self.files[0]} has no columns")
+        if not self.expected_rows():
+            yield as_table([pa.nulls(0, field.type) for field in schema])
+        texts = {field.name for field in schema if field.type in _TEXTS}
         for file in self.files:
-            with _opened(file) as parquet:
+            with _opened(file, read_dictionary=_stored_as_codes(file, texts)) as parquet:
                 stored = sum(
                     parquet.metadata.row_group(n).total_byte_size for n in range(parquet.num_row_groups)
                 )
-                row_bytes = max(8 * len(schema), stored // max(parquet.metadata.num_rows, 1), 128)
-                batches = parquet.iter_batches(_BATCH_BYTES // row_bytes + 1, columns=schema.names)
-                yield from map_ahead(as_table, batches)
+                share = len(schema) / parquet.metadata.num_columns
+                row_bytes = max(8 * len(schema), share * stored / max(parquet.metadata.num_rows, 1), 128)
+                batches = parquet.iter_batches(int(_BATCH_BYTES / row_bytes) + 1, columns=schema.names)
+                yield from map_ahead(as_table, (batch.select(schema.names).columns for batch in batches))
 
     def expected_rows(self) -> int:
         rows = 0
@@ -71,14 +76,27 @@ class ParquetReader(Reader):
 
 
 @contextlib.contextmanager
-def _opened(file: Path) -> Iterator[Any]:
+def _opened(file: Path, **options: Any) -> Iterator[Any]:
     try:
         with pq.ParquetFile(
-            file, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True
+            file, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True, **options
         ) as parquet:
             yield parquet
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{file} cannot be read as Parquet: {error}") from None
+
+
+def _stored_as_codes(file: Path, texts: set[str]) -> list[str]:
+    """The text columns whose dictionaries Arrow can hand over, rather than spell out every row."""
+    if not texts:
+        return []
+    with _opened(file) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+        plain = {
+            c.path_in_schema for c in chunks if not c.has_dictionary_page or "DELTA" in "".join(c.encodings)
+        }
+        return sorted(texts - plain)
 
 
 def _stored_type(file: Path, field: Any) -> Any:
@@ -91,8 +109,12 @@ def _stored_type(file: Path, field: Any) -> Any:
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
-def _widened(column: Any) -> Any:
-    """Narrow integers would wrap silently in a GLA's NumPy arithmetic."""
+def _column(field: Any, array: Any) -> Column:
+    is_encoded_text = pa.types.is_dictionary(array.type) and field.type in _TEXTS
+    column: Any = column_from_arrow(
+        field.name, array if is_encoded_text or array.type == field.type else array.cast(field.type)
+    )
     if column.type == "int" and column.values.itemsize < 8:
+        # Narrow integers would wrap silently in a GLA's NumPy arithmetic.
         return ScalarColumn(column.name, column.values.astype(np.int64), column.valid)
     return column
