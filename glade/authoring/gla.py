@@ -1,7 +1,7 @@
 """The GLA protocol."""
 
 import copy
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -44,6 +44,10 @@ class GLA:
         A kernel needs this only for columns that are parameters or have awkward names.
         """
         return {}
+
+    def named_columns(self) -> list[str] | None:
+        """Every column that a run uses, where that is known without a table. Files then convert sooner."""
+        return None
 
     def init(self) -> dict[str, Any]:
         """Declare the state: `Additive`, `Minimum`, `Maximum`, `Field` or `Shared` fields, or objects."""
@@ -130,6 +134,18 @@ class GLA:
     def title(self) -> str:
         """What messages call this GLA."""
         return type(self).__name__
+
+
+def columns_named_by(*glas: GLA, also: Sequence[str] = ()) -> list[str] | None:
+    """None unless each GLA names its columns. A subclass from another package may read more than its base."""
+    names = list(also)
+    for gla in glas:
+        packages = {code.__module__.partition(".")[0] for code in (type(gla), gla.named_columns)}
+        own = gla.named_columns() if len(packages) == 1 else None
+        if own is None or not all(isinstance(name, str) for name in own):
+            return None
+        names += own
+    return names
 
 
 def require_gla(value: Any) -> GLA:

@@ -4,19 +4,17 @@ import argparse
 import logging
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import glade
-from glade.cache import list_cache
 from glade.cli.terminal import log
 from glade.cli.text import size
 from glade.errors import InputError
 from glade.options import Option, check_options, describe_type, options_of, parse_value
 from glade.storage.manifest import is_table
 from glade.storage.readers import find_files
-
-SLOW_CONVERSION_BYTES = 8 << 20
 
 
 def data_options() -> dict[str, Option]:
@@ -57,22 +55,11 @@ def input_files(sources: Sequence[str]) -> list[Path]:
 
 
 def open_data(sources: Sequence[str], options: dict[str, Any], gla: "glade.GLA") -> "glade.Table":
-    data = data_argument(sources)
-    if _takes_long_to_convert(sources):
-        _refuse_unknown_columns(gla, glade.preview(data, **options))
-    return glade.as_table(data, **options)
+    from glade.authoring.gla import columns_named_by
+    from glade.storage.importing import table_for
 
-
-def _takes_long_to_convert(sources: Sequence[str]) -> bool:
-    if is_table(Path(sources[0])):
-        return False
-    files = input_files(sources)
-    if sum(file.stat().st_size for file in files) <= SLOW_CONVERSION_BYTES:
-        return False
-    first, edited = str(files[0].resolve()), max(file.stat().st_mtime for file in files)
-    return not any(
-        (entry.source or "").startswith(first) and entry.last_used > edited for entry in list_cache()
-    )
+    check = partial(_refuse_unknown_columns, gla)
+    return table_for(data_argument(sources), options, columns_named_by(gla), check)
 
 
 def _refuse_unknown_columns(gla: "glade.GLA", first_rows: "glade.Table") -> None:

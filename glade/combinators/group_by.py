@@ -8,7 +8,7 @@ import numpy as np
 
 from glade.authoring.chunk import Chunk
 from glade.authoring.fields import Nested
-from glade.authoring.gla import GLA, Pass, Passes, require_gla
+from glade.authoring.gla import GLA, Pass, Passes, columns_named_by, require_gla
 from glade.authoring.stacks import estimated, merge_into, terminated
 from glade.authoring.state import State, rows_seen, stack_shape
 from glade.combinators.keys import KeyPacking
@@ -43,6 +43,9 @@ class GroupBy(GLA):
                 f"{gla.title} makes several passes of its own, so it cannot be grouped; "
                 "run it once for each group, with where"
             )
+
+    def named_columns(self) -> list[str] | None:
+        return columns_named_by(self.gla, also=self.keys)
 
     def prepare(self, table: Table) -> None:
         for name in self.keys:

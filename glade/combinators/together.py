@@ -10,7 +10,7 @@ import numpy as np
 from glade.authoring.algorithms import in_shared_scans
 from glade.authoring.chunk import Chunk
 from glade.authoring.fields import Nested
-from glade.authoring.gla import GLA, Passes, require_gla
+from glade.authoring.gla import GLA, Passes, columns_named_by, require_gla
 from glade.authoring.stacks import estimated, merge_into, terminated
 from glade.authoring.state import State, rows_seen
 from glade.errors import InputError
@@ -35,6 +35,9 @@ class Together(GLA):
         self.glas = list(map(require_gla, glas.values() if isinstance(glas, Mapping) else glas))
         if not self.glas:
             raise InputError("Together needs at least one GLA")
+
+    def named_columns(self) -> list[str] | None:
+        return columns_named_by(*self.glas)
 
     def prepare(self, table: Table) -> None:
         self.glas = [gla.prepared(table) for gla in self.glas]

@@ -10,7 +10,7 @@ import numpy as np
 from glade.authoring.algorithms import with_each_pass
 from glade.authoring.chunk import Chunk
 from glade.authoring.filters import Filter
-from glade.authoring.gla import GLA, Pass, Passes, require_gla
+from glade.authoring.gla import GLA, Pass, Passes, columns_named_by, require_gla
 from glade.authoring.state import State, expect_in_place, rows_seen, rows_skipped
 from glade.combinators.conditions import Evaluator
 from glade.combinators.counting import count_rows
@@ -29,6 +29,11 @@ class Where(GLA):
     def __init__(self, condition: str | Callable[[Chunk], np.ndarray], gla: GLA) -> None:
         self.condition = parse(condition) if isinstance(condition, str) else condition
         self.gla = require_gla(gla)
+
+    def named_columns(self) -> list[str] | None:
+        if not isinstance(self.condition, Node):
+            return None
+        return columns_named_by(self.gla, also=self.condition.columns())
 
     def prepare(self, table: Table) -> None:
         self._word_tests: dict[Node, np.ndarray] = {}

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from glade.authoring.algorithms import answer_to, as_passes
-from glade.authoring.gla import GLA, Pass, require_gla
+from glade.authoring.gla import GLA, Pass, columns_named_by, require_gla
 from glade.errors import InputError, unknown_name
 from glade.execution.blas import limit_loaded_libraries, single_threaded_blas
 from glade.execution.checkpoint import Checkpoint
@@ -24,7 +24,7 @@ from glade.execution.sample import Sample
 from glade.execution.scan import scan
 from glade.execution.task import OutOfTime
 from glade.machine import usable_cores
-from glade.storage.importing import as_table
+from glade.storage.importing import table_for
 from glade.storage.table import Table
 
 MOST_WORKERS = 1024
@@ -59,9 +59,9 @@ class Engine:
     def close(self) -> None:
         self._executors.close()
 
-    def table(self, data: Any) -> Table:
+    def table(self, data: Any, columns: list[str] | None = None) -> Table:
         """The table that a run on `data` reads. On a cluster it has a schema and statistics only."""
-        return self._cluster.table(data) if self._cluster else as_table(data)
+        return self._cluster.table(data) if self._cluster else table_for(data, {}, columns)
 
     def run(self, gla: GLA, data: Any, **options: Any) -> Result:
         """The GLA's result. The options are those of `glade.run`."""
@@ -83,7 +83,8 @@ class Engine:
     ) -> Iterator[Result]:
         require_gla(gla)
         _check(options)
-        table, workers = self.table(data), self._cluster.workers if self._cluster else self.workers
+        table = self.table(data, columns_named_by(gla))
+        workers = self._cluster.workers if self._cluster else self.workers
         run = Run(table, workers, streaming=streaming, **options)
         if checkpoint is not None:
             run.checkpoints = Checkpoint(Path(checkpoint), gla, run.table, run.seed, resume)

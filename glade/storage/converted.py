@@ -13,19 +13,21 @@ from ..cache import cache_folder, remove_unless_in_use, trim_cache
 from ..errors import InputError
 from ..locks import locked
 from .manifest import VERSION
-from .options import ReadOptions
 from .stored import open_table
 from .table import Table
 
 log = logging.getLogger("glade")
 
 # Raise this when a reader comes to give other values for the same file.
-_READERS_VERSION = 2
+_READERS_VERSION = 3
 
 
-def converted_table(files: list[Path], options: ReadOptions, convert: Callable[[Path], Table]) -> Table:
-    """The cached table of `files`, made by `convert` if there is none. It stays cached while it is alive."""
-    source, state = _digest([str(file.resolve()) for file in files], options), _state(files)
+def converted_table(files: list[Path], recipe: object, convert: Callable[[Path], Table]) -> Table:
+    """The cached table of `files` under a `recipe`, made by `convert` if there is none.
+
+    It stays cached while it is alive.
+    """
+    source, state = _digest([str(file.resolve()) for file in files], recipe), _state(files)
     try:
         entry = cache_folder("tables") / f"{source}-{state}"
     except OSError as error:

@@ -3,7 +3,8 @@
 import inspect
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +21,8 @@ from .stored import open_table
 from .table import LazyColumns, Table
 
 log = logging.getLogger("glade")
+
+_QUICK_BYTES = 8 << 20
 
 
 def import_table(
@@ -76,13 +79,36 @@ def as_table(data: Any, **options: Any) -> Table:
     Tables, frames and dicts of arrays are used where they lie. Source files are converted into the cache,
     and that table is reused until they or the options change.
     """
+    return table_for(data, options)
+
+
+def table_for(
+    data: Any,
+    options: dict[str, Any],
+    needed: list[str] | None = None,
+    check: Callable[[Table], None] | None = None,
+) -> Table:
+    """`as_table` for one run. Large files are converted only as far as the `needed` columns, if known.
+
+    Otherwise `check` sees their first rows, and may refuse them before the wait.
+    """
     settings = _settings(options)
     if not _names_files(data):
         return _adjusted(_existing_table(data), settings)
     from .converted import converted_table
 
     files = find_files(data)
-    return converted_table(files, settings, partial(_import_files, files, options=settings))
+    is_large = sum(file.stat().st_size for file in files) > _QUICK_BYTES
+    # Other files take as long to read for one column as for all.
+    can_skip = is_large and all(file.suffix.lower() in (".csv", ".tsv", ".parquet") for file in files)
+    kept = sorted(set(needed)) if can_skip and needed is not None and settings.columns is None else None
+
+    def convert(path: Path) -> Table:
+        if check and is_large and kept is None:
+            check(preview(files, **options))
+        return _import_files(files, path, settings, kept)
+
+    return converted_table(files, (settings, kept), convert)
 
 
 def preview(data: Any, **options: Any) -> Table:
@@ -114,8 +140,12 @@ def _existing_table(data: Any) -> Table:
     return data if isinstance(data, Table) else table_in_memory(data)
 
 
-def _import_files(files: list[Path], path: Path, options: ReadOptions) -> Table:
+def _import_files(
+    files: list[Path], path: Path, options: ReadOptions, needed: list[str] | None = None
+) -> Table:
     reader = reader_for(files, options)
+    if needed is not None:
+        reader.skip_all_but(needed)
     log.info("importing %s", files[0] if len(files) == 1 else f"{len(files):,} files")
     while True:
         try:
@@ -129,7 +159,10 @@ def _import_files(files: list[Path], path: Path, options: ReadOptions) -> Table:
 
 
 def _batches(reader: Reader, options: ReadOptions) -> Iterator[Table]:
-    return (_adjusted(batch, options) for batch in reader.batches())
+    for batch in reader.batches():
+        # A reader that picks columns itself has checked the names, and may have left some out.
+        types = {name: kind for name, kind in (options.types or {}).items() if name in batch}
+        yield _adjusted(batch, replace(options, types=types) if reader.picks_columns else options)
 
 
 def _write(batches: Iterator[Table], path: Path, options: ReadOptions, expected_rows: int) -> Table:
@@ -155,12 +188,15 @@ def _in_source_order(table: Table) -> Iterator[Table]:
 def _adjusted(table: Table, options: ReadOptions) -> Table:
     """The table with the wanted columns and types, which is the table itself where nothing changes."""
     names, types = options.select(list(table.columns)), options.fixed_types()
+    if options.columns is None and not (types or options.float32):
+        return table
     makers: dict[str, Any] = {name: partial(_adjusted_column, table, name, types, options) for name in names}
     if names == list(table.columns):
         if isinstance(table.columns, LazyColumns):
-            if not (types or options.float32):
-                return table
-        elif all(make() is table[name] for name, make in makers.items()):
+            is_same = not (types or options.float32)
+        else:
+            is_same = all(make() is table[name] for name, make in makers.items())
+        if is_same:
             return table
     facts = {key: getattr(table, key) for key in ("shuffled", "source_rows", "source_options", "notes")}
     return Table(LazyColumns(makers, table.nbytes), table.rows, **facts)

@@ -49,6 +49,9 @@ class ColumnAggregate(glade.GLA):
     types: ClassVar[tuple[str, ...]] = NUMBERS + VECTORS
     vectorized = True
 
+    def named_columns(self) -> list[str] | None:
+        return [self.column]
+
     def prepare(self, table: glade.Table) -> None:
         column = checked_column(self, table, self.column, self.types)
         self.type: str = column.type

@@ -32,8 +32,11 @@ class Covariance(glade.GLA):
         require(len(self.columns), "columns must name at least one column")
         require_count("ddof", self.ddof, 0, 1)
 
+    def named_columns(self) -> list[str]:
+        return [self.columns] if isinstance(self.columns, str) else list(self.columns)
+
     def prepare(self, table: glade.Table) -> None:
-        self.names = [self.columns] if isinstance(self.columns, str) else list(self.columns)
+        self.names = self.named_columns()
         columns = [checked_column(self, table, name, NUMBERS + VECTORS) for name in self.names]
         self.starts = np.cumsum([0, *(getattr(column, "width", 1) for column in columns)]).tolist()
         self.width = self.starts[-1]

@@ -25,6 +25,9 @@ class Count(glade.GLA):
 
     vectorized = True
 
+    def named_columns(self) -> list[str] | None:
+        return [] if self.column is None else [self.column]
+
     def inputs(self) -> dict[str, str]:
         return {} if self.column is None else {"x": glade.Stored(self.column)}
 

@@ -40,6 +40,8 @@ class Encoding:
             return cls(column.name, "vector", column.width, fill=moments(column)[0])
         if column.type != "text":
             return cls(column.name, "time" if is_time(column) else "number", 1, fill=moments(column)[0])
+        if column.doubt:
+            raise glade.InputError(column.doubt)
         present = sorted(compress(column.dictionary, np.asarray(column.stats.counts)))
         categories = [*present, None] if column.stats.missing else present
         if hash_buckets is not None and len(categories) > hash_buckets:

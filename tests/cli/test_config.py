@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 
 import glade
-from glade.cli import data
 from glade.cli.config import read_config
 
 MEAN = '[gla]\nname = "mean"\ncolumn = "price"\n'
@@ -56,7 +55,7 @@ def test_missing_files_are_mistakes(cli, run):
 
 @pytest.mark.parametrize("text", [MEAN.replace("price", "prise"), LOGISTIC + 'features = ["prise"]'])
 def test_a_misspelt_column_does_not_wait_for_the_conversion(run, sales, text, monkeypatch):
-    monkeypatch.setattr(data, "SLOW_CONVERSION_BYTES", 0)
+    monkeypatch.setattr("glade.storage.importing._QUICK_BYTES", 0)
     monkeypatch.setattr("glade.storage.writer.write_manifest", lambda *_: pytest.fail("it was converted"))
     outcome = run(text)
     assert outcome.code == 2 and "did you mean 'price'" in outcome.err

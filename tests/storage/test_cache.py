@@ -3,9 +3,13 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import glade
+import glas
+from glade.authoring.gla import columns_named_by
+from glade.storage import importing
 
 
 @pytest.fixture
@@ -74,3 +78,50 @@ def test_clearing_spares_tables_in_use_and_folders_that_are_not_ours(source, cac
     assert len(glade.clear_cache()) == 1
     assert cached_sources() == []
     assert (cache / "checkpoints" / "mine").exists()
+
+
+@pytest.fixture
+def converted_for(tmp_path, monkeypatch):
+    """The table that a run of the GLA reads from a file that counts as large."""
+    monkeypatch.setattr(importing, "_QUICK_BYTES", 0)
+
+    def converted_for(gla, text, ending=".csv"):
+        source = tmp_path / f"rows{ending}"
+        source.write_text(text)
+        if ending == ".parquet":
+            pd.read_csv(source).to_parquet(source)
+        return glade.Engine().table(source, columns_named_by(gla))
+
+    return converted_for
+
+
+class MeanAndMore(glas.Mean):
+    """May read any column."""
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet"])
+@pytest.mark.parametrize(
+    ("gla", "columns"),
+    [
+        (glas.Mean("b"), "b"),
+        (glas.Count(), "d"),
+        (glade.GroupBy("a", glade.Where("c > 0", glade.Together([glas.Count(), glas.Max("b")]))), "abc"),
+        (glade.Where(lambda chunk: chunk.c > 0, glas.Mean("b")), "abcd"),
+        (MeanAndMore("b"), "abcd"),
+    ],
+)
+def test_a_run_converts_the_columns_that_it_names(gla, columns, ending, converted_for, contents):
+    whole = {"a": [1, 5], "b": [2, 6], "c": [3, 7], "d": [4, 8]}
+    table = converted_for(gla, "a,b,c,d\n1,2,3,4\n5,6,7,8\n", ending)
+    assert contents(table) == {name: whole[name] for name in columns}
+
+
+def test_skipped_columns_still_settle_doubts_and_show_faults(converted_for, contents):
+    assert contents(converted_for(glas.Mean("a"), "a\tb\n1.234\t2,5\n"))["a"] == [1234]
+    for name, text, message in (
+        ("prize", "price,b\n1,2\n", "did you mean 'price'"),
+        ("a", "a,b\n1,2\n3,4,5\n6,7\n", "line 3"),
+        ("a", "a,b\nx,2\na,b\ny,3\n", "repeats the header"),
+    ):
+        with pytest.raises(glade.InputError, match=message):
+            converted_for(glas.Count(name), text)

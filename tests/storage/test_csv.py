@@ -3,6 +3,7 @@ import io
 import json
 from datetime import date, datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -213,3 +214,25 @@ def test_a_row_of_totals_is_refused_until_it_is_settled(load, contents, small_bl
         load(clean + footer)
     assert contents(load(clean + footer, skip_footer=lines)) == contents(load(clean))
     assert load(clean + footer, skip_footer=0).rows == 300 + lines
+
+
+def test_numbers_of_every_length_are_rounded_as_python_rounds_them(load, contents):
+    random = np.random.default_rng(0)
+    wholes = [int(random.integers(-(2**63), 2**63)) >> shift for shift in range(64) for _ in range(10)]
+    digits = [str(abs(n)).zfill(random.integers(36)) for n in wholes]
+    points = [random.integers(len(text) + 1) for text in digits]
+    floats = [f"{'-' * (at % 2)}{text[:at]}.{text[at:]}" for text, at in zip(digits, points, strict=True)]
+    rows = "".join(f"{whole},{text}\n" for whole, text in zip(wholes, floats, strict=True))
+    assert contents(load("a,b\n" + rows)) == {"a": wholes, "b": list(map(float, floats))}
+
+
+@pytest.mark.parametrize("cell", ["1.2.3", "--1", "-.", "1-2", "1.5x", "1:5", "1/5"])
+def test_a_late_cell_that_only_resembles_a_number_is_not_one(cell, load, contents):
+    assert contents(load("a,b\n" + "1,0.5\n" * 300 + f"1,{cell}\n"))["b"][-1] == cell
+
+
+def test_many_distinct_texts_keep_apart(load, contents):
+    texts = [f"{'x' * (n % 23)}{n % 2500}y" for n in range(6000)] * 2
+    table = load("a,b\n" + "".join(f"1,{text}\n" for text in texts))
+    assert contents(table)["b"] == texts
+    assert sorted(table["b"].dictionary) == sorted(set(texts))

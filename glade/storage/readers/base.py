@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
+from ...errors import InputError, unknown_name
 from ..limits import MAX_COLUMNS
 from ..options import ReadOptions
 from ..table import Table
@@ -25,6 +25,8 @@ class Reread(Exception):
 
 
 class Reader(ABC):
+    picks_columns = False  # whether it checks and applies the option `columns` itself
+
     def __init__(self, files: list[Path], options: ReadOptions) -> None:
         self.files = files
         self.options = options
@@ -32,6 +34,9 @@ class Reader(ABC):
     @abstractmethod
     def batches(self) -> Iterator[Table]:
         """All rows in source order, in at least one table of some megabytes."""
+
+    def skip_all_but(self, needed: list[str]) -> None:  # noqa: B027
+        """Allows the reader to leave out other columns, as long as these come out the same."""
 
     def expected_rows(self) -> int:
         """Roughly, for checking the free disk space."""
@@ -41,6 +46,13 @@ class Reader(ABC):
 
     def rows_in(self, text: bytes) -> int:
         return text.count(b"\n")
+
+
+def needed_among(names: list[str], needed: list[str]) -> list[str]:
+    """At least one, so that the rows can be counted."""
+    for name in set(needed) - set(names):
+        raise unknown_name("column", name, names)
+    return needed or names[-1:]
 
 
 def check_width(columns: int, place: str) -> None:

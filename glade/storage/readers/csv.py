@@ -19,7 +19,7 @@ from ..limits import MAX_CSV_LINE_BYTES
 from ..options import DAY_FIRST, DECIMAL_POINT, MONTH_FIRST, ReadOptions
 from ..table import Table
 from ..threads import map_ahead
-from .base import Reader, Reread, require_columns
+from .base import Reader, Reread, needed_among, require_columns
 from .blocks import Block, read_blocks
 from .csv_cells import Cells
 from .csv_columns import ColumnState, read_column
@@ -36,6 +36,8 @@ _CARRIED_OPTIONS = ("decimal", "thousands", "header", "missing", "date_format")
 
 
 class CsvReader(Reader):
+    picks_columns = True
+
     def __init__(self, files: list[Path], options: ReadOptions) -> None:
         super().__init__(files, options)
         self._dialects = {file: find_dialect(file, options) for file in files}
@@ -48,6 +50,7 @@ class CsvReader(Reader):
         self._readings = cache(lambda kind, unit: readings_for(kind, options, unit))
         fixed, samples = options.fixed_types(), first.samples()
         self._states = {name: self._first_state(name, fixed.get(name), samples[name]) for name in wanted}
+        self._skipped: dict[str, ColumnState] = {}
         self._empty_rows = 0
         self._index: list[str] = []
 
@@ -59,6 +62,14 @@ class CsvReader(Reader):
         keeps_type = earlier in ("float", "bool", "date", "timestamp") and kind is None
         readings = [empty_reading(earlier)] * keeps_type + self._readings(kind, unit_of(cells))
         return ColumnState(name, readings, missing).judged_by(cells)
+
+    def skip_all_but(self, needed: list[str]) -> None:
+        kept = needed_among(list(self._states), needed)
+        if not any(map(self._may_be_left_out, kept)):
+            self._skipped = {name: self._states.pop(name) for name in list(self._states) if name not in kept}
+
+    def _may_be_left_out(self, name: str) -> bool:
+        return name not in self._asked_for and (name in self._unnamed or bool(_RESAVED_INDEX.fullmatch(name)))
 
     def batches(self) -> Iterator[Table]:
         self._empty_rows, widened = 0, []
@@ -114,7 +125,7 @@ class CsvReader(Reader):
 
         def numbers_rows(name: str) -> bool:
             column = columns[name]
-            if name in self._asked_for or not (name in self._unnamed or _RESAVED_INDEX.fullmatch(name)):
+            if not self._may_be_left_out(name):
                 return False
             # Frames that were filtered, shuffled or joined keep their rows' first numbers.
             return column.type == "int" and column.valid is None and _counts_rows(column.values)
@@ -130,6 +141,9 @@ class CsvReader(Reader):
 
     def _settle_conventions(self) -> set[str]:
         """Is 1,234 a thousand, is 01/02 in January? Other columns or the earlier table may say; else ask."""
+        if self._skipped and any(state.has_rival and state.ambiguous for state in self._states.values()):
+            self._states, self._skipped = self._states | self._skipped, {}
+            raise Reread("the other columns may show how numbers or dates are written")
         shown = {
             str(s.reading.convention) for s in self._states.values() if not s.has_rival
         } & OPPOSITE.keys()
@@ -161,7 +175,7 @@ class CsvReader(Reader):
         for name, state in self._states.items():
             if unit := state.reading.unit:
                 notes.append(f"{self.files[0]}: column {name!r} is read as numbers, without its {unit!r}")
-        for name in filter(self._is_kept, sorted(self._unnamed)):
+        for name in filter(self._is_kept, sorted(self._unnamed & self._states.keys())):
             notes.append(f"{self.files[0]}: a column has no name in the header, and is called {name!r}")
         for name in self._index:
             notes.append(

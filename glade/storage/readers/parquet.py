@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,20 @@ from ..columns import Column, ScalarColumn
 from ..memory import refuse_repeated_names
 from ..table import Table
 from ..threads import map_ahead
-from .base import Reader, check_width, require_columns
+from .base import Reader, check_width, needed_among, require_columns
 
 _BATCH_BYTES = 1 << 25
 _TEXTS = pa.string(), pa.large_string()
 
 
 class ParquetReader(Reader):
+    picks_columns = True
+
+    def skip_all_but(self, needed: list[str]) -> None:
+        with _opened(self.files[0]) as parquet:
+            names = self._data_columns(parquet.schema_arrow)
+        self.options = replace(self.options, columns=needed_among(names, needed))
+
     def batches(self) -> Iterator[Table]:
         schema = self._common_schema()
 
