@@ -13,11 +13,8 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 class KeyIndex:
     """Maps distinct int64 keys to their positions in `keys`."""
 
-    def __init__(self, keys: np.ndarray, room: int = 0) -> None:
-        """`room` is the number of keys that the table must be able to hold."""
-        self.slots = np.full((1 << (2 * max(len(keys), room, 1)).bit_length(), 2), ABSENT, np.int64)
-        self.size = 0
-        self.add(keys)
+    def __init__(self, keys: np.ndarray) -> None:
+        self.slots = _slots_of(keys, room=len(keys))
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """Each key's position, or ABSENT."""
@@ -25,41 +22,43 @@ class KeyIndex:
         _find(glade.read_only(self.slots), glade.read_only(keys), positions)
         return positions
 
-    def add(self, keys: np.ndarray) -> np.ndarray:
-        """Each key's position, new keys taking the next ones."""
-        if 2 * (self.size + len(keys)) > len(self.slots):
-            self.slots = KeyIndex(self.keys(), room=self.size + len(keys)).slots
-        positions = np.empty(len(keys), np.int32)
-        self.size = _add(self.slots, self.size, glade.read_only(keys), positions)
-        return positions
-
-    def keys(self) -> np.ndarray:
-        keys = np.empty(self.size + 1, np.int64)  # the last takes the empty slots
-        keys[self.slots[:, _POSITION]] = self.slots[:, _KEY]
-        return keys[:-1]
-
 
 class KeyCounts:
     """How often each key was seen, in memory that grows with the distinct keys only."""
 
     def __init__(self) -> None:
-        self.index = KeyIndex(np.empty(0, np.int64))
-        self.totals = np.zeros(0)
+        self.size, self.keys, self.totals = 0, np.empty(0, np.int64), np.zeros(0)
+        self.slots = np.full((1, 2), ABSENT)
 
-    def add(self, keys: np.ndarray, amounts: np.ndarray | float = 1.0) -> None:
-        positions = self.index.add(keys)
-        if self.index.size > len(self.totals):
-            self.totals = np.pad(self.totals, (0, 2 * self.index.size - len(self.totals)))
-        np.add.at(self.totals, positions, amounts)
+    def add(self, keys: np.ndarray, amounts: np.ndarray | None = None) -> None:
+        """Without `amounts`, each key counts as one."""
+        amounts = np.empty(0) if amounts is None else amounts
+        while len(keys):
+            if self.size == len(self.keys):
+                self._grow()
+            new = map(glade.read_only, (keys, amounts))
+            done, self.size = _count(self.slots, self.size, self.keys, self.totals, *new)
+            keys, amounts = keys[done:], amounts[done:]
 
     def merge(self, other: "KeyCounts") -> None:
-        self.add(other.index.keys(), other.totals[: other.index.size])
+        self.add(other.keys[: other.size], other.totals[: other.size])
 
     def sorted(self) -> tuple[np.ndarray, np.ndarray]:
         """The keys in ascending order, which no split of the data changes, and their totals."""
-        keys = self.index.keys()
-        order = np.argsort(keys)
-        return keys[order], self.totals[order]
+        order = np.argsort(self.keys[: self.size])
+        return self.keys[order], self.totals[order]
+
+    def _grow(self) -> None:
+        room = max(4 * self.size, 1024)
+        self.slots = _slots_of(self.keys, room)
+        self.keys, self.totals = (np.pad(array, (0, room - self.size)) for array in (self.keys, self.totals))
+
+
+def _slots_of(keys: np.ndarray, room: int) -> np.ndarray:
+    """A table of distinct keys that is at most half full with `room` of them."""
+    slots = np.full((1 << (2 * room - 1).bit_length(), 2), ABSENT)
+    _place(slots, glade.read_only(keys))
+    return slots
 
 
 @glade.jit(inline=True)
@@ -92,12 +91,25 @@ def _find(slots: np.ndarray, keys: np.ndarray, positions: np.ndarray) -> None:
 
 
 @glade.jit(_nrt=False)
-def _add(slots: np.ndarray, size: int, keys: np.ndarray, positions: np.ndarray) -> int:
+def _place(slots: np.ndarray, keys: np.ndarray) -> None:
+    for i in range(np.uint64(len(keys))):
+        _fetch_ahead(slots, keys, i)
+        slot = _slot_of(slots, keys[i])
+        slots[slot, _KEY], slots[slot, _POSITION] = keys[i], i
+
+
+@glade.jit(_nrt=False)
+def _count(
+    slots: np.ndarray, size: int, known: np.ndarray, totals: np.ndarray, keys: np.ndarray, amounts: np.ndarray
+) -> tuple[int, int]:
+    """Counts keys until `known` is full. Returns how many it counted, and the new size."""
     for i in range(np.uint64(len(keys))):
         _fetch_ahead(slots, keys, i)
         slot = _slot_of(slots, keys[i])
         if slots[slot, _POSITION] == ABSENT:
-            slots[slot, _KEY], slots[slot, _POSITION] = keys[i], size
+            if size == len(known):
+                return np.int64(i), size
+            slots[slot, _KEY], slots[slot, _POSITION], known[size] = keys[i], size, keys[i]
             size += 1
-        positions[i] = slots[slot, _POSITION]
-    return size
+        totals[np.uint64(slots[slot, _POSITION])] += amounts[i] if len(amounts) else 1.0
+    return len(keys), size

@@ -5,7 +5,7 @@ import pytest
 import data_gen
 import glade
 import glas
-from glas.models.factorization import recommend, rounds
+from glas.models.factorization import grid, recommend, rounds
 
 
 def generated(rows=8000, draw=0):
@@ -35,8 +35,6 @@ def rmse(model):
         {"method": "sgd", "max_iterations": 40},
         {"method": "sgd", "l2": 0.4, "candidates": 3, "approximate": False, "max_iterations": 40},
         {"method": "sgd", "l2": 0.4, "batch_size": "auto", "max_iterations": 40},
-        {"parallel": "lock"},
-        {"parallel": "no_lock"},
     ],
     ids=str,
 )
@@ -55,19 +53,28 @@ def test_approximate_descent_ends_passes_early(options):
     assert rmse(result.value) < 0.66
 
 
-def test_the_objective_is_the_documented_one_of_the_saved_arrays(model, tmp_path):
-    model.save(tmp_path / "model.npz")
-    saved, data = np.load(tmp_path / "model.npz"), generated()
+def saved_scores(model, data):
+    saved, _ = model.contents()
     u, i = np.searchsorted(saved["users"], data["user"]), np.searchsorted(saved["items"], data["item"])
     p, q, a, b = (
         saved[name].astype(float) for name in ("user_factors", "item_factors", "user_bias", "item_bias")
     )
-    scores = data["rating"].mean() + a[u] + b[i] + (p[u] * q[i]).sum(axis=1)
     lengths = np.sqrt(np.bincount(u)) @ (p**2).sum(axis=1) + np.sqrt(np.bincount(i)) @ (q**2).sum(axis=1)
     penalty = model.l2 / 2 * (lengths + 4 / data["rating"].std() * (a @ a + b @ b))
-    assert model.objective == pytest.approx(((data["rating"] - scores) ** 2).sum() / 2 + penalty, rel=1e-5)
-    predicted = glade.load_model(tmp_path / "model.npz").predict(data)["prediction"].to_numpy()
-    assert predicted == pytest.approx(scores.clip(0.5, 5), abs=1e-5)
+    return data["rating"].mean() + a[u] + b[i] + (p[u] * q[i]).sum(axis=1), penalty
+
+
+def documented_objective(model, data):
+    scores, penalty = saved_scores(model, data)
+    return ((data["rating"] - scores) ** 2).sum() / 2 + penalty
+
+
+def test_the_objective_is_the_documented_one_of_the_saved_arrays(model, tmp_path):
+    model.save(tmp_path / "model.npz")
+    loaded, data = glade.load_model(tmp_path / "model.npz"), generated()
+    assert model.objective == pytest.approx(documented_objective(loaded, data), rel=1e-5)
+    predicted = loaded.predict(data)["prediction"].to_numpy()
+    assert predicted == pytest.approx(saved_scores(model, data)[0].clip(0.5, 5), abs=1e-5)
 
 
 def test_the_penalty_follows_the_noise():
@@ -141,6 +148,14 @@ def test_recommendations_are_the_best_unrated_items(monkeypatch):
     assert (stranger["item"], stranger["fallback"]) == (model.items.known[model.item_bias.argmax()], True)
 
 
+def test_users_to_recommend_for_may_be_of_mixed_types_or_none_at_all(model):
+    best = model.recommend([42, "new", 42.0, "42", None], n=1).to_pydict()
+    assert best["user"] == ["42", "new", "42", "42", None]
+    assert best["fallback"] == [False, True, False, False, True]
+    assert best["item"][0] == model.recommend({42}, n=1)["item"][0].as_py()
+    assert len(model.recommend([])) == 0
+
+
 def test_the_same_seed_and_workers_give_the_same_model(model):
     assert np.array_equal(train(generated()).weights, model.weights)
 
@@ -180,10 +195,34 @@ def test_movielens_with_every_fifth_rating_held_out(public_data):
     assert np.sqrt(np.mean(errors**2)) <= 0.850
 
 
-def test_many_workers_find_the_factors_too(monkeypatch):
-    monkeypatch.setattr(rounds, "_ROUND_RATINGS", 1)  # as if the table were large
-    data = data_gen.Ratings(rows=60_000, users=400, items=100, rank=4).in_memory()
-    assert train(data, workers=12).evaluate(data)["rmse"] < 1.03 * train(data).evaluate(data)["rmse"]
+@pytest.mark.parametrize(("parallel", "workers"), [("merge", 2), ("merge", 6), ("lock", 2), ("no_lock", 2)])
+def test_ratings_too_many_for_memory_are_scanned_to_the_same_error(model, monkeypatch, parallel, workers):
+    monkeypatch.setattr(grid, "MOST_RATINGS", 0)
+    result = glade.run(glas.Factorization(rank=4, parallel=parallel), generated(), workers=workers)
+    assert rmse(result.value) < 1.02 * rmse(model)
+    assert result.value.objective == pytest.approx(documented_objective(result.value, generated()), rel=1e-5)
+    counting, holding_out, scoring = 1, 1, 1
+    passes = counting + holding_out + result.history[-1]["iteration"] + scoring
+    assert result.rows_read == passes * result.rows
+
+
+def test_ratings_that_fit_in_memory_are_read_twice():
+    assert glade.run(glas.Factorization(rank=4), generated()).rows_read == 2 * 8000
+
+
+def test_factors_are_found_where_each_user_has_few_ratings(monkeypatch):
+    monkeypatch.setattr(grid, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(rounds, "_CHEAP_UPDATES", 0)  # as if the table were large
+    training, test = (
+        data_gen.Ratings(rows=50_000, users=2000, items=800, rank=3, draw=draw).in_memory() for draw in (0, 1)
+    )
+    assert train(training, rank=8).evaluate(test)["rmse"] < 0.72  # biases alone give 0.84
+
+
+def test_ratings_with_a_heavy_tail_give_a_finite_model():
+    data = generated()
+    data["rating"] = np.exp(3 * data["rating"] + np.random.default_rng(0).normal(0, 2, 8000))
+    assert train(data).evaluate(data)["rmse"] < data["rating"].std()
 
 
 def test_an_interrupted_search_resumes(tmp_path):
@@ -192,10 +231,10 @@ def test_an_interrupted_search_resumes(tmp_path):
     whole = glade.run(trainer, table, workers=1)
     for partial in glade.stream(trainer, table, **options):
         assert np.isfinite(partial.value.objective)
-        if len(partial.history) == 2:
+        if len(partial.history) == 1:
             break
     resumed = glade.run(trainer, table, resume=True, **options)
-    assert resumed.rows_read < whole.rows_read
+    assert len(resumed.history) < len(whole.history)
     assert resumed.value.objective == pytest.approx(whole.value.objective, rel=0.02)
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import glade
-from glas.models.factorization.holdout import Holdout
-from glas.models.factorization.kernels import offset, parts
+from glas.models.factorization import grid
+from glas.models.factorization.holdout import Collect, Holdout
+from glas.models.factorization.kernels import joined, offset, parts
 from glas.models.factorization.objective import RatingObjective
 from glas.models.factorization.reading import RatingReader
 from glas.models.factorization.survey import Columns, Survey
@@ -76,7 +77,7 @@ def test_sgd_equals_a_plain_loop(problem):
     for user, item, rating in zip(*piece, strict=True):
         pair = [user, item]
         error = rating - biases[pair].sum() - factors[user] @ factors[item]
-        rates = 0.02 * (np.maximum(counts[pair], 20) / 100) ** -0.35
+        rates = 0.02 * (np.maximum(counts[pair], 50) / 100) ** -0.35
         pulled = factors[pair] + rates[:, None] * error * factors[pair[::-1]]
         factors[pair] = pulled / (1 + rates * l2 / np.sqrt(counts[pair]))[:, None]
         biases[pair] = (biases[pair] + 0.3 * rates * error) / (1 + 0.3 * rates * 4 * l2 / counts[pair])
@@ -87,11 +88,30 @@ def test_training_never_sees_a_held_out_rating():
     users, items = np.divmod(np.arange(5000), 50)
     table = glade.as_table({"user": users, "item": items, "rating": np.arange(5000.0)})
     holdout = Holdout(reader_of(table), seed=3)
-    held_out = glade.run(holdout, table, workers=2).value.values
+    held_out = joined(glade.run(Collect(holdout, others=False), table, workers=2).value["held"]).values
     chunk = glade.Chunk(table, np.array([[0, 5000]]), pass_seed=9)
     others = np.concatenate([rest.values for _, rest in holdout.sides(chunk, shuffle=True)])
     assert 430 < len(held_out) < 570
     assert len(held_out) + len(others) == len(np.union1d(held_out, others)) == 5000
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_a_grid_holds_each_rating_once_and_keeps_threads_apart(monkeypatch, threads):
+    monkeypatch.setattr(grid, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(grid, "_STRIP_USERS", 16)
+    users, items = np.divmod(np.arange(30_000), 100)
+    table = glade.as_table({"user": users, "item": items, "rating": np.arange(30_000.0)})
+    holdout = Holdout(reader_of(table), seed=3)
+    pieces = glade.run(Collect(holdout, others=True), table, workers=2).value
+    cut = grid.Grid(holdout.reader.census, pieces["held"], pieces["others"], threads)
+    stages = [list(map(joined, stage)) for stage in cut.everything]
+    for shares in stages:
+        nodes = np.concatenate([np.union1d(share.users, share.items) for share in shares])
+        assert len(shares) == threads
+        assert len(nodes) == len(set(nodes))
+    whole = joined([share for shares in stages for share in shares])
+    order = np.argsort(whole.values)
+    assert np.array_equal([whole.users[order], whole.items[order]], [users, 300 + items])
 
 
 @pytest.mark.parametrize("kind", [np.int32, np.uint32])

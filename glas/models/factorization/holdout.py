@@ -1,57 +1,80 @@
 """Ratings kept out of training, to judge penalties on."""
 
-import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
-from uuid import UUID, uuid4
 
 import numpy as np
 
 import glade
-from glas.models.factorization.kernels import Ratings, hold_out
+from glas.models.factorization.kernels import Ratings
+from glas.models.factorization.objective import RatingObjective
 from glas.models.factorization.reading import RatingReader
+from glas.models.key_index import mix
 
 LEAST_RATINGS = 200
-_MOST_HELD_OUT = 200_000
+_MOST_HELD_OUT = 50_000
 
 
-@dataclass
-class Holdout(glade.GLA):
-    """A tenth of the ratings, or fewer of a large table. As a GLA, it collects them."""
+class Holdout:
+    """A tenth of the ratings, or fewer of a large table, or none unless `wanted`."""
 
-    reader: RatingReader
-    seed: int
-    name: UUID = field(default_factory=uuid4)
+    def __init__(self, reader: RatingReader, seed: int, wanted: bool = True) -> None:
+        self.reader, self.salt = reader, seed % 2**63
+        self.one_in = max(10, reader.census.ratings // _MOST_HELD_OUT) if wanted else 0
 
     def sides(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[tuple[Ratings, Ratings]]:
         """Each piece of the chunk, as the ratings held out and the others."""
-        one_in = max(10, self.reader.census.ratings // _MOST_HELD_OUT)
         for piece in self.reader.pieces(chunk, shuffle):
-            held = hold_out(piece, one_in, self.seed % 2**63)
-            yield Ratings(*(array[:held] for array in piece)), Ratings(*(array[held:] for array in piece))
+            held = _hold_out(piece, self.one_in, self.salt) if self.one_in else 0
+            yield piece.between(0, held), piece.between(held, len(piece.values))
 
-    def others(self, chunk: glade.Chunk, shuffle: bool) -> list[Ratings]:
-        """The chunk's training ratings. One reading serves all the candidates of a shared scan."""
-        slot, wanted = (
-            (Holdout, threading.get_ident()),
-            (self.name, shuffle, chunk.seed, chunk.ranges.tobytes()),
-        )
-        if chunk.memo.get(slot, [None])[0] != wanted:
-            chunk.memo[slot] = wanted, [others for _, others in self.sides(chunk, shuffle)]
-        return chunk.memo[slot][1]
+
+class TrainingSide(RatingObjective):
+    """The objective of the ratings that are not held out."""
+
+    def __init__(self, whole: RatingObjective, holdout: Holdout) -> None:
+        super().__init__(whole.reader, whole.rank, whole.l2)
+        self.holdout = holdout
+
+    def pieces(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[Ratings]:
+        return (others for _, others in self.holdout.sides(chunk, shuffle))
+
+
+@dataclass
+class Collect(glade.GLA):
+    """Gathers shuffled pieces of the held-out ratings and, if asked, of the others."""
+
+    holdout: Holdout
+    others: bool
 
     def inputs(self) -> dict[str, Any]:
-        return self.reader.census.columns._asdict()
+        return self.holdout.reader.census.columns._asdict()
 
     def init(self) -> dict[str, Any]:
-        return {"pieces": []}
+        return {"held": [], "others": []}
 
     def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
-        state.pieces += [[array.copy() for array in held] for held, _ in self.sides(chunk, shuffle=False)]
+        for held, others in self.holdout.sides(chunk, shuffle=self.others):
+            state.held += [Ratings(*map(np.copy, held))] * bool(len(held.values))
+            state.others += [others] * self.others
 
     def merge(self, state: Any, other: Any) -> None:
-        state.pieces = state.pieces + other.pieces
+        state.held, state.others = state.held + other.held, state.others + other.others
 
-    def terminate(self, state: Any) -> Ratings:
-        return Ratings(*map(np.concatenate, zip(*state.pieces, strict=True)))
+
+@glade.jit(_nrt=False)
+def _hold_out(ratings: Any, one_in: int, salt: int) -> int:
+    """Moves about one rating in `one_in` to the front, and counts them.
+
+    The user and item alone decide a rating's side, so it is the same on every worker and in every pass.
+    """
+    users, items, values = ratings
+    held, limit = 0, np.uint64((1 << 40) // one_in)
+    for row in range(np.uint64(len(users))):
+        if mix(((np.int64(users[row]) << 32) + items[row]) ^ salt) < limit:
+            users[held], users[row] = users[row], users[held]
+            items[held], items[row] = items[row], items[held]
+            values[held], values[row] = values[row], values[held]
+            held += 1
+    return held

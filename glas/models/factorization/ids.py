@@ -1,7 +1,7 @@
 """Users' and items' ids, of any type, and their places in a model."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -84,6 +84,15 @@ def id_column(table: glade.Table, name: str) -> glade.ScalarColumn:
     if not isinstance(column := table[name], glade.ScalarColumn):
         raise glade.InputError(f"column {name!r} must hold one id in each row, not a {column.type} value")
     return column
+
+
+def listed_ids(ids: Any) -> glade.ScalarColumn:
+    """One id, or an array or any collection of them. Where some are text, all become text."""
+    if not hasattr(ids, "__array__") or np.isscalar(ids):
+        ids = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+        if any(isinstance(one, str) for one in ids):
+            ids = [one if isinstance(one, str | None) else _texts(np.array([one]))[0] for one in ids]
+    return id_column(glade.as_table({"ids": ids}), "ids")
 
 
 def keys_of(values: np.ndarray) -> np.ndarray:

@@ -11,14 +11,13 @@ import numpy as np
 
 import glade
 from glas import simd
-from glas.models.key_index import mix
 from glas.models.spin_lock import acquire, release
 
 # `pace` has these four for each node. A step multiplies by keep, and adds pull times the negative gradient.
 _KEEP, _PULL, _BIAS_KEEP, _BIAS_PULL = range(4)
 _LINE = 16  # float32 values in a cache line
 _AHEAD = 16  # ratings between a prefetch and its use
-_ZERO = np.float32(0)
+_ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 class Ratings(NamedTuple):
@@ -26,11 +25,26 @@ class Ratings(NamedTuple):
     items: np.ndarray
     values: np.ndarray  # float32, standardised
 
+    def between(self, start: int, stop: int) -> "Ratings":
+        return Ratings(self.users[start:stop], self.items[start:stop], self.values[start:stop])
+
 
 class Kernels(NamedTuple):
     residuals: Any
     descend: Any
     add_gradient: Any
+
+
+def joined(pieces: list[Ratings]) -> Ratings:
+    return Ratings(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def aligned_copy(weights: np.ndarray) -> np.ndarray:
+    """As float32 from the start of a cache line, so that a node's factors span as few lines as they can."""
+    room = np.empty(len(weights) + _LINE, np.float32)
+    copy = room[-room.ctypes.data // room.itemsize % _LINE :][: len(weights)]
+    copy[:] = weights
+    return copy
 
 
 def padded_width(rank: int) -> int:
@@ -127,18 +141,9 @@ def kernels(width: int) -> Kernels:
     return Kernels(residuals, descend, add_gradient)
 
 
-@glade.jit(_nrt=False)
-def hold_out(ratings: Any, one_in: int, salt: int) -> int:
-    """Moves about one rating in `one_in` to the front, and counts them.
-
-    The user and item alone decide a rating's side, so it is the same on every worker and in every pass.
-    """
-    users, items, values = ratings
-    held, limit = 0, np.uint64((1 << 40) // one_in)
-    for row in range(np.uint64(len(users))):
-        if mix(((np.int64(users[row]) << 32) + items[row]) ^ salt) < limit:
-            users[held], users[row] = users[row], users[held]
-            items[held], items[row] = items[row], items[held]
-            values[held], values[row] = values[row], values[held]
-            held += 1
-    return held
+@glade.jit(fastmath=True, _nrt=False)
+def fill_pace(rates: Any, decays: Any, step: np.float32, pace: Any) -> None:
+    """Each rating pays its share of the penalty implicitly, so that no size of it can overshoot."""
+    for k in range(np.uint64(len(rates))):
+        keep = _ONE / (_ONE + step * rates[k] * decays[k])
+        pace[np.uint64(2) * k], pace[np.uint64(2) * k + np.uint64(1)] = keep, keep * step * rates[k]

@@ -104,6 +104,20 @@ class FactorizationModel(glade.Model):
         sizes = {"users": len(self.users), "items": len(self.items), "rank": self.rank}
         return sizes | {"l2": self.l2, "mean": self.mean}
 
+    def to_arrow(self) -> Any:
+        """A row for each user, and then for each item, with its bias and factors."""
+        import pyarrow as pa
+
+        sides = (self.users, self.items)
+        return pa.table(
+            {
+                "column": pa.array(self.columns[:2]).take(np.repeat([0, 1], list(map(len, sides)))),
+                "id": pa.concat_arrays([ids.to_arrow().cast(pa.large_string()) for ids in sides]),
+                "bias": self.biases[:-1],
+                **{f"factor_{k}": self.factors[:-1, k] for k in range(self.rank)},
+            }
+        )
+
     def contents(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         arrays = {
             name: getattr(self, name) for name in ("user_factors", "item_factors", "user_bias", "item_bias")

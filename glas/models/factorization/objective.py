@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 import glade
-from glas.models.factorization.kernels import Ratings, kernels, padded_width, parts
+from glas.models.factorization.kernels import Ratings, fill_pace, kernels, padded_width, parts
 from glas.models.factorization.reading import RatingReader
 from glas.models.objective import Penalty
 from glas.models.swept import SweptObjective, sum_of_squares
 
 BIAS_WEIGHT = 4.0  # over the ratings' standard deviation: what a squared bias counts for in the penalty
 _BIAS_RATE = 0.3  # of the factors' step
-_PACES_KEPT = 8
+RATE_POWER = 0.35  # a node with n ratings takes steps in proportion to n to minus this
+_PACES_KEPT = 4
 
 
 class RatingObjective(SweptObjective[Ratings]):
@@ -33,6 +34,9 @@ class RatingObjective(SweptObjective[Ratings]):
         self.size, self.row_cost = len(counts) * (self.width + 1), 40.0 + 2 * self.width
         self.factor_l2, self.bias_l2 = l2 * spread * np.sqrt(counts), l2 * spread * BIAS_WEIGHT
         self._paces: dict[float, np.ndarray] = {}
+
+    def with_l2(self, l2: float) -> "RatingObjective":
+        return RatingObjective(self.reader, self.rank, l2)
 
     @cached_property
     def penalty(self) -> Penalty:  # type: ignore[override]
@@ -77,17 +81,22 @@ class RatingObjective(SweptObjective[Ratings]):
         return self.census.spread**2 / 2 * sum_of_squares(errors)
 
     def _pace(self, step: float) -> np.ndarray:
-        """Each node's step. One with few ratings has few chances to move, so its steps are longer."""
         if (pace := self._paces.get(step)) is None:
-            counts = self.census.counts
-            rates, columns = step * (np.maximum(counts, 20) / 100) ** -0.35, []
-            for rate, l2 in ((rates, self.factor_l2), (_BIAS_RATE * rates, self.bias_l2)):
-                # Each rating pays its share of the penalty, implicitly, so that no size of it can overshoot.
-                keep = 1 / (1 + rate * l2 / (counts * self.census.spread**2))
-                columns += [keep, keep * rate]
-            pace = glade.read_only(np.stack(columns, axis=1, dtype=np.float32).ravel())
+            pace = np.empty(4 * len(self.census.counts), np.float32)
+            fill_pace(*self._rates_and_decays, np.float32(step), pace)
             self._paces = dict([*self._paces.items(), (step, pace)][-_PACES_KEPT:])
-        return pace
+        return glade.read_only(pace)
+
+    @cached_property
+    def _rates_and_decays(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each node's factors, then its bias. Few ratings are few chances, so steps are longer."""
+        counts = self.census.counts
+        rates = (np.maximum(counts, 50, dtype=np.float32) / 100) ** -RATE_POWER
+        share = 1 / (counts * self.census.spread**2)
+        return (
+            np.stack([rates, _BIAS_RATE * rates], axis=1).ravel(),
+            np.stack([share * self.factor_l2, share * self.bias_l2], axis=1, dtype=np.float32).ravel(),
+        )
 
     def _flat(self, for_factors: np.ndarray, for_biases: np.ndarray) -> np.ndarray:
         return np.concatenate([np.repeat(for_factors, self.width), for_biases])

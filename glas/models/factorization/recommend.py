@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import glade
-from glas.models.factorization.ids import id_column
+from glas.models.factorization.ids import listed_ids
 
 if TYPE_CHECKING:
     from glas.models.factorization.model import FactorizationModel
@@ -30,7 +30,7 @@ def recommendations(
     if users is None:
         names, places = model.users.to_arrow(), np.arange(len(model.users))
     else:
-        column = id_column(glade.as_table({"users": [users] if np.isscalar(users) else users}), "users")
+        column = listed_ids(users)
         names, places = column.to_arrow(), model.users.finder(column)(column)
     items, ranker = model.items.to_arrow(), _Ranker(model, min(n, len(model.items)))
     scans = 1 + (0 if exclude is None else exclude.rows * len(places) // len(model.users) // EXCLUDED_PAIRS)

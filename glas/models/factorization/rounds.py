@@ -1,62 +1,28 @@
-"""The default way to train a factorization: rounds of SGD, in which steps and then penalties compete."""
+"""The default way to train a factorization: rounds of SGD, in which steps and penalties compete."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 import glade
 from glas.descent.fit import Fit, Report
-from glas.descent.trainer import Trainer
-from glas.models.factorization.holdout import LEAST_RATINGS, Holdout
-from glas.models.factorization.kernels import Ratings
-from glas.models.factorization.objective import RatingObjective
-from glas.models.factorization.reading import RatingReader
-from glas.models.stochastic import StochasticModel
-from glas.models.swept import SweptModel
+from glas.descent.options import DescentOptions
+from glas.models.factorization.course import Course, Round
+from glas.models.factorization.objective import RATE_POWER, RatingObjective
 
-TOLERANCE = 5e-3  # the share of the loss that a round must gain
-_FIRST_L2 = 0.5  # in standard deviations of the ratings
-_ROUND_RATINGS, _LONGEST_ROUND = 500_000, 20  # a round makes as many passes as read this many ratings
-_FINE_STRIDE = 1.35
+FIRST_L2 = 0.5  # in standard deviations of the ratings
+_HELD_OUT_GAIN, _OBJECTIVE_GAIN = 0.02, 0.005  # the share that a round must gain, for another to follow
+_FIRST_STEP = 0.21  # for each rating of a batch
+_STEP_STRIDE, _L2_STRIDE = 1.4, 1.5
+_LATER_STEP, _LAST_STEP = 0.3, 0.1  # of the first round's
 _START_SPREAD = 0.01  # strong factors grow from near zero sooner than those that only fit noise
-
-
-class Round(RatingObjective):
-    """A few passes whose step falls in a line to zero, each step being used for `repeats` of them."""
-
-    def __init__(
-        self,
-        like: RatingObjective,
-        step: float,
-        l2: float,
-        passes: int,
-        repeats: int,
-        holdout: Holdout | None,
-    ) -> None:
-        super().__init__(like.reader, like.rank, l2)
-        self.step, self.passes, self.repeats, self.holdout = step, passes, repeats, holdout
-
-    def pieces(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[Ratings]:
-        if self.holdout is None:
-            return super().pieces(chunk, shuffle)
-        return iter(self.holdout.others(chunk, shuffle))
-
-    def stochastic(self) -> StochasticModel:
-        return _Annealed(self)
-
-
-class _Annealed(SweptModel):
-    objective: Round
-
-    def decayed(self, step: float, passes: int) -> float:
-        return step * (1 - (passes - passes % self.objective.repeats) / self.objective.passes)
-
-    def score(self, lanes: np.ndarray, chunk: glade.Chunk, active: np.ndarray) -> np.ndarray:
-        """Held-out ratings judge a round that has them, so SGD's closing scan need read nothing."""
-        return np.zeros(len(active)) if self.objective.holdout else super().score(lanes, chunk, active)
+_GROWING_PASSES, _LONGEST_ROUND = 72, 20
+_SLIGHT_SHARE = 0.02  # of the ratings: too few held out to be worth making a round again for
+_CHEAP_UPDATES = 1_000_000  # in a round, below which more candidates are tried
 
 
 @dataclass
@@ -68,124 +34,119 @@ class Standing:
     l2: float
     loss: float = math.inf  # the held-out ratings' mean squared error or, without any, the objective
     passes: int = 0
-    stride: float = math.sqrt(2)  # the next penalties are l2 times and over this
-    has_step: bool = False
+    stride: float = _L2_STRIDE  # the next penalties are l2 times and over this
+    origin: tuple[np.ndarray, float, int] | None = None  # the winner's parent, step and passes
     settled: bool = False
     trials: list[dict[str, float]] = field(default_factory=list)
 
 
 class Rounds:
-    def __init__(self, trainer: Trainer, reader: RatingReader, rank: int, l2: float | None, run: Any) -> None:
-        self.trainer, self.run, self.ratings = trainer, run, reader.census.ratings
-        self.holdout = Holdout(reader, run.seed) if l2 is None and self.ratings >= LEAST_RATINGS else None
-        self.length = min(max(_ROUND_RATINGS // self.ratings, 1), _LONGEST_ROUND)
-        # The average of many workers' models has moved only as far as one has, on its share of the ratings.
-        dilution = run.workers / 2 if trainer.parallel == "merge" else 1
-        self.repeats = math.ceil(dilution / math.sqrt(self.length))
-        self.first = RatingObjective(reader, rank, _FIRST_L2 * reader.census.spread if l2 is None else l2)
+    def __init__(self, options: DescentOptions, first: RatingObjective, course: Course, run: Any) -> None:
+        self.options, self.first, self.course, self.run = options, first, course, run
+        self.batch = options.batch_size if isinstance(options.batch_size, int) else first.batch_size
+        self.length = math.ceil(_growing_passes(first) * course.dilution)
+        self.is_cheap = self.length * first.census.ratings <= _CHEAP_UPDATES
+        self.tolerance = _HELD_OUT_GAIN if course.held_out else _OBJECTIVE_GAIN
         self.standing: Standing = run.restored or Standing(
-            Fit(self.first.start(run.seed, _START_SPREAD), math.inf), self.first.step, self.first.l2
+            Fit(first.start(run.seed, _START_SPREAD), math.inf), _FIRST_STEP * self.batch, first.l2
         )
 
     def compete(self, report: Report) -> Generator[glade.Pass, Any, None]:
         """Each round's winner is the parent of the next, until a round gains too little."""
-        standing, held_out = self.standing, None
-        if self.holdout:
-            held_out = (yield glade.Pass(self.holdout)).value
-            if not len(held_out.values):  # only where a few pairs have all the ratings
-                self.holdout = held_out = None
-        while not standing.settled and (left := self.trainer.max_iterations - standing.passes) > 0:
-            passes = min(self.length * self.repeats, left)
-            rounds = [
-                Round(self.first, step, l2, passes, self.repeats, self.holdout)
-                for step, l2 in self._settings()
-            ]
-            fits = yield from glade.in_shared_scans(map(self._train, rounds))
-            losses = [_judged(one, fit, held_out) for one, fit in zip(rounds, fits, strict=True)]
+        standing = self.standing
+        while not standing.settled and (left := self.options.max_iterations - standing.passes) > 0:
+            is_first = math.isinf(standing.loss)
+            passes = min(self.length if is_first else self._later_length(), left)
+            settings = self._first_settings() if is_first else self._later_settings()
+            rounds = [Round(self.first.with_l2(l2), step, self.batch, passes) for step, l2 in settings]
+            fits = yield from self.course.train(rounds, standing.fit.weights, everything=False)
+            losses = list(map(self._judged, fits))
             self._advance(rounds, fits, losses)
             tried = [
-                {"step": one.step, "l2": one.l2, "loss": loss}
-                for one, loss in zip(rounds, losses, strict=True)
+                {"step": step, "l2": l2, "loss": loss}
+                for (step, l2), loss in zip(settings, losses, strict=True)
                 if math.isfinite(loss)
             ]
-            standing.trials += tried if self.holdout else []
+            standing.trials += tried if self.course.held_out else []
             candidates = [one | {"dropped_at": None, "reason": None} for one in tried]
-            report(
-                replace(standing.fit, converged=False, reason=Fit.reason),
-                candidates=candidates,
-                rows=passes * self.ratings,
-            )
+            report(standing.fit, candidates=candidates, rows=passes * self.first.census.ratings)
             self.run.checkpoint(standing)
 
     def finish(self, report: Report) -> Generator[glade.Pass, Any, Fit]:
-        """The winner, after a last round that includes any ratings that were held out."""
-        standing, fit = self.standing, self.standing.fit
-        if self.holdout:
-            passes = min(self.length * self.repeats, self.trainer.max_iterations)
-            last = Round(self.first, self._lowered_step(), standing.l2, passes, self.repeats, holdout=None)
-            fit = replace((yield from self._train(last)), iterations=standing.passes + last.passes)
-            report(replace(fit, converged=False, reason=Fit.reason), rows=last.passes * self.ratings)
-        judge = "the error on held-out ratings" if self.holdout else "the objective"
-        reason = f"a round of SGD improved {judge} by less than {TOLERANCE:g} of itself"
-        unsettled = f"SGD reached max_iterations = {self.trainer.max_iterations}"
-        return replace(fit, converged=standing.settled, reason=reason if standing.settled else unsettled)
+        """The winner with its exact objective, after a last round that includes the held-out ratings."""
+        standing, fit, objective = self.standing, self.standing.fit, self.first.with_l2(self.standing.l2)
+        if (held_out := self.course.held_out) and standing.origin:
+            is_slight = len(held_out.values) < _SLIGHT_SHARE * objective.census.ratings
+            # More training would overfit, so the winning round is made again, or a very gentle one added.
+            parent, step, passes = (
+                (fit.weights, _LAST_STEP * standing.step, 1) if is_slight else standing.origin
+            )
+            last = Round(objective, step, self.batch, passes)
+            (trained,) = yield from self.course.train([last], parent, everything=True)
+            if not self._has_diverged(trained):
+                fit = replace(trained, iterations=standing.passes + passes)
+            report(fit, rows=passes * objective.census.ratings)
+        loss = yield from self.course.loss(objective, fit.weights)
+        judge = "the error on held-out ratings" if self.course.held_out else "the objective"
+        reason = f"a round of SGD improved {judge} by less than {self.tolerance:g} of itself"
+        return Fit(
+            fit.weights,
+            loss + objective.penalty_of(fit.weights),
+            standing.settled,
+            reason if standing.settled else f"SGD reached max_iterations = {self.options.max_iterations}",
+            fit.iterations,
+        )
 
-    def _settings(self) -> list[tuple[float, float]]:
-        """The next round's (step, l2) pairs."""
-        standing, count = self.standing, self.trainer.candidates
-        if not standing.has_step:
-            count = 2 + (self.length > 1) if isinstance(count, str) else count
-            return [(standing.step * 2 ** (k - (count - 1) / 2), standing.l2) for k in range(count)]
-        strides = {standing.stride, 1 / standing.stride} if self.holdout else {1}
-        return [(self._lowered_step(), standing.l2 * stride) for stride in sorted(strides)]
+    def _first_settings(self) -> list[tuple[float, float]]:
+        """Pairs of step and l2. A penalty that starts too weak lets in noise that is slow to get out."""
+        standing, count = self.standing, self.options.candidates
+        count = 1 + self.is_cheap if isinstance(count, str) else count
+        steps = [standing.step * _STEP_STRIDE ** (k - (count - 1) / 2) for k in range(count)]
+        strides = (0.75, 2) if self.is_cheap and self.course.held_out else (1,)
+        return list(product(steps, [standing.l2 * stride for stride in strides]))
 
-    def _lowered_step(self) -> float:
-        """A long round lowers its own step. Short ones do so together."""
-        return self.standing.step * 0.55 ** (1 / self.length)
+    def _later_settings(self) -> list[tuple[float, float]]:
+        standing = self.standing
+        strides = (1 / standing.stride, standing.stride) if self.course.held_out else (1,)
+        return [(_LATER_STEP * standing.step, standing.l2 * stride) for stride in strides]
+
+    def _later_length(self) -> int:
+        """Rounds lengthen while they gain, or slow progress would pass for none."""
+        share = 1 if self.is_cheap else 0.5
+        return math.ceil(share * min(max(self.standing.passes, self.length), 4 * self.length))
+
+    def _has_diverged(self, fit: Fit) -> bool:
+        """Whether it is far worse than predicting the mean."""
+        census = self.first.census
+        return not fit.objective < census.ratings * census.spread**2
+
+    def _judged(self, fit: Fit) -> float:
+        if self._has_diverged(fit):
+            return math.inf
+        if held_out := self.course.held_out:
+            return 2 * self.first.loss(held_out, fit.weights) / len(held_out.values)
+        return fit.objective
 
     def _advance(self, rounds: list[Round], fits: list[Fit], losses: list[float]) -> None:
-        standing = self.standing
-        # Over many passes a timid step would win on held-out ratings, by standing in for a larger penalty.
-        by_objective = not standing.has_step and self.length > 2
-        best = np.argmin([fit.objective for fit in fits] if by_objective else losses)
-        winner, loss = rounds[best], losses[best]
-        standing.passes += winner.passes
-        if math.isinf(loss):  # every candidate diverged
-            standing.step = winner.step / 4
+        standing, loss = self.standing, min(losses)
+        best = losses.index(loss)
+        standing.passes += rounds[best].passes
+        if math.isinf(loss):
+            standing.step /= 2
             return
-        standing.settled = loss >= standing.loss * (1 - TOLERANCE)
-        if standing.has_step and len(rounds) > 1:
-            self._aim(is_tie=max(losses) <= loss * (1 + 2 * TOLERANCE))
+        standing.settled = loss >= standing.loss * (1 - self.tolerance)
+        if math.isinf(standing.loss):
+            standing.step = rounds[best].step
+        else:  # the penalty gains by moving, so it moves further
+            standing.stride = min(standing.stride**1.2, 2.5)
         if loss < standing.loss:
-            standing.fit, standing.step, standing.l2 = fits[best], winner.step, winner.l2
-            standing.loss = math.inf if by_objective else loss
-        standing.fit, standing.has_step = replace(standing.fit, iterations=standing.passes), True
-
-    def _aim(self, is_tie: bool) -> None:
-        """A pattern search: the stride grows while the penalty gains by moving, and then closes in."""
-        standing = self.standing
-        if is_tie and self.length == 1:
-            standing.stride = 1.0  # where passes are dear, a tie ends the search
-        elif not standing.settled:
-            standing.stride = min(standing.stride**1.15, 2.0)
-        elif not is_tie and standing.stride > _FINE_STRIDE:
-            standing.stride, standing.settled = math.sqrt(standing.stride), False
-
-    def _train(self, one: Round) -> Generator[glade.Pass, Any, Fit]:
-        options: dict[str, Any] = {"candidates": 1, "approximate": False, "step": None, "tolerance": None}
-        plain = replace(self.trainer, method="sgd", max_iterations=one.passes, **options)
-        on_the_way = [math.inf]  # the objective, as the losses just before each step estimate it
-
-        def note(fit: Fit, **record: Any) -> None:
-            if not fit.exact:
-                on_the_way.append(fit.objective)
-
-        fit = yield from plain.minimise(one, self.run, self.standing.fit.weights, note)
-        has_moved = math.isfinite(on_the_way[-1])
-        return fit if has_moved and not one.holdout else replace(fit, objective=on_the_way[-1], exact=False)
+            standing.origin = standing.fit.weights, rounds[best].step, rounds[best].passes
+            standing.fit, standing.l2, standing.loss = fits[best], rounds[best].objective.l2, loss
+        standing.fit = replace(standing.fit, iterations=standing.passes)
 
 
-def _judged(one: Round, fit: Fit, held_out: Ratings | None) -> float:
-    if held_out is None or math.isinf(fit.objective):
-        return fit.objective
-    return 2 * one.loss(held_out, fit.weights.astype(np.float32, copy=False)) / len(held_out.values)
+def _growing_passes(objective: RatingObjective) -> float:
+    """The passes in which factors grow out of their random start: more where each node has few ratings."""
+    census = objective.census
+    ratings_of_a_node = census.ratings / math.sqrt(len(census.user_keys) * len(census.item_keys))
+    return min(_GROWING_PASSES / ratings_of_a_node ** (1 - RATE_POWER), _LONGEST_ROUND)

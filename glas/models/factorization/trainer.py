@@ -10,13 +10,15 @@ import numpy as np
 import glade
 from glas.descent.fit import Fit
 from glas.descent.trainer import Trainer
-from glas.models.factorization.holdout import LEAST_RATINGS
+from glas.models.factorization.course import Course, Scans
+from glas.models.factorization.grid import Grid, fits_in_memory
+from glas.models.factorization.holdout import LEAST_RATINGS, Holdout
 from glas.models.factorization.ids import Ids, id_column
 from glas.models.factorization.kernels import padded_width, parts
 from glas.models.factorization.model import FactorizationModel
 from glas.models.factorization.objective import RatingObjective
 from glas.models.factorization.reading import RatingReader
-from glas.models.factorization.rounds import Rounds
+from glas.models.factorization.rounds import FIRST_L2, Rounds
 from glas.models.factorization.survey import Census, Columns, Survey, rating_column
 from glas.models.swept import refuse_oversized, require_penalty
 
@@ -55,29 +57,40 @@ class Factorization(Trainer):
         centre = float(run.table[self.rating].stats.mean or 0)
         census = (yield glade.Pass(Survey(Columns(self.user, self.item, self.rating), centre))).value
         refuse_oversized(len(census.counts) * padded_width(self.rank), run.memory, "lower the rank")
-        reader = RatingReader(census)
         if self.l2 is None and census.ratings < LEAST_RATINGS:
             log.warning("Fewer than %d ratings are too few to choose l2 on; it is a guess.", LEAST_RATINGS)
-        rounds = Rounds(self, reader, self.rank, self.l2, run.branch("rounds", lambda answer: answer))
-        self._trials = rounds.standing.trials
-
-        def report(fit: Fit, **record: Any) -> None:
-            self.reporter(RatingObjective(reader, self.rank, rounds.standing.l2), run)(fit, **record)
-
-        if self.method == "auto" or rounds.holdout:
-            yield from rounds.compete(report)
-        objective = RatingObjective(reader, self.rank, rounds.standing.l2)
-        start = None
-        if self.method == "auto":
-            fit = yield from rounds.finish(report)
-            start = fit.weights.astype(np.float64) if self.tolerance else None
+        l2 = FIRST_L2 * census.spread if self.l2 is None else self.l2
+        objective, start = RatingObjective(RatingReader(census), self.rank, l2), None
+        self._trials: list[dict[str, float]] = []
+        holdout = Holdout(objective.reader, run.seed, self.l2 is None and census.ratings >= LEAST_RATINGS)
+        if self.method == "auto" or holdout.one_in:
+            objective, fit = yield from self._by_rounds(objective, holdout, run)
+            start = fit.weights.astype(np.float64) if self.method == "auto" and self.tolerance else None
         if self.method != "auto" or self.tolerance:
-            fit = yield from self.minimise(
-                objective, run, start, self.reporter(objective, run), resumable=True
-            )
+            report = self.reporter(objective, run)
+            fit = yield from self.minimise(objective, run, start, report, resumable=True)
         if not fit.converged:
             log.warning("Training has not converged: %s.", fit.reason)
         return self.answer(objective, fit)
+
+    def _by_rounds(
+        self, first: RatingObjective, holdout: Holdout, run: Any
+    ) -> Generator[glade.Pass, Any, tuple[RatingObjective, Fit]]:
+        """The objective with the winning penalty, and the winner, which only `method = "auto"` finishes."""
+        if fits_in_memory(first.census, run.memory):
+            course: Course = yield from Grid.of(holdout, run.workers)
+        else:
+            course = yield from Scans.of(holdout, self.parallel, run.workers)
+        rounds = Rounds(self, first, course, run.branch("rounds", lambda answer: answer))
+        standing = rounds.standing
+        self._trials = standing.trials
+
+        def report(fit: Fit, **record: Any) -> None:
+            self.reporter(first.with_l2(standing.l2), run)(fit, **record)
+
+        yield from rounds.compete(report)
+        fit = (yield from rounds.finish(report)) if self.method == "auto" else standing.fit
+        return first.with_l2(standing.l2), fit
 
     def model(self, objective: RatingObjective, fit: Fit) -> FactorizationModel:
         census: Census = objective.census
