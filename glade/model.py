@@ -75,6 +75,13 @@ class Model(ABC):
         """Names and values, the largest in magnitude first. Empty where parameters have no names."""
         return []
 
+    def to_arrow(self) -> pa.Table:
+        """The parameters as a table, for `output.table`. By default, the named coefficients."""
+        import pyarrow as pa
+
+        named = self.largest_coefficients(2**62)
+        return pa.table({"name": [name for name, _ in named], "value": [weight for _, weight in named]})
+
     def reading_options(self) -> dict[str, Any]:
         """The `import_table` options for new files. Extend it to pin column types or an index base."""
         return dict(self.data_options)

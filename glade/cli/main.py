@@ -56,6 +56,15 @@ def parser(command: str | None = None) -> argparse.ArgumentParser:
     sub.add_argument("data", metavar="DATA", help="a file, a glob or a table folder")
     sub.add_argument("-o", "--output", type=Path, metavar="OUT", help=".csv or .parquet (default: print CSV)")
 
+    sub = add("recommend", "scoring:recommend", "write each user's best items, from a factorization")
+    sub.add_argument("model_path", type=Path, metavar="MODEL")
+    sub.add_argument(
+        "--user", action="append", dest="users", metavar="ID", help="may be repeated (default: all users)"
+    )
+    sub.add_argument("-n", type=int, default=10, help="items for each user (default: 10)")
+    sub.add_argument("--exclude", metavar="DATA", help="pairs to leave out, such as the training ratings")
+    sub.add_argument("-o", "--output", type=Path, metavar="OUT", help=".csv or .parquet (default: print CSV)")
+
     sub = add("evaluate", "scoring:evaluate", "score a model on labelled data")
     sub.add_argument("model_path", type=Path, metavar="MODEL")
     sub.add_argument("data", metavar="DATA", help="a file, a glob or a table folder")

@@ -105,8 +105,7 @@ def as_arrow(answer: Answer) -> "pa.Table":
     if is_records(value):
         return pa.Table.from_pylist(value)
     if isinstance(value, glade.Model):
-        named = value.largest_coefficients(2**62)
-        return pa.table({"name": [name for name, _ in named], "value": [weight for _, weight in named]})
+        return value.to_arrow()
     columns = {}
     parts = answer.parts()
     for part in parts or [Answer("value", value, answer.low, answer.high)]:

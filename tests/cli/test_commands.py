@@ -83,3 +83,19 @@ def test_clearing_the_cache_spares_other_files(cli, sales, monkeypatch, tmp_path
     assert cli("cache", "--clear").code == 0
     assert "sales.csv" not in cli("cache").out
     assert Path("sales.csv").exists()
+
+
+def test_recommendations_and_factors_from_a_ratings_file(cli, run, sales):
+    ratings = pd.DataFrame({"user": sales.shop, "item": sales.index % 211, "rating": sales.quantity})
+    ratings.to_csv("ratings.csv", index=False)
+    config = '[gla]\nname = "factorization"\nrank = 2\n[output]\nmodel = "m.npz"\ntable = "factors.csv"'
+    assert run(config, data="ratings.csv").code == 0
+    factors = pd.read_csv("factors.csv", dtype={"id": str}).set_index(["column", "id"])
+    items, west = factors.loc["item"], factors.loc["user", "west"]
+    scores = items.bias + items.factor_0 * west.factor_0 + items.factor_1 * west.factor_1
+    unrated = scores.drop(ratings.item[ratings.user == "west"].astype(str))
+    printed = cli("recommend", "m.npz", "--user", "west", "-n", 3, "--exclude", "ratings.csv").out
+    assert pd.read_csv(io.StringIO(printed), dtype=str).item.tolist() == unrated.nlargest(3).index.tolist()
+    assert cli("recommend", "m.npz", "-o", "all.parquet").code == 0
+    assert len(pd.read_parquet("all.parquet")) == 3 * 10
+    assert cli("recommend", "m.npz", "--exclude", "ratings.csv", "-o", "ratings.csv").code == 2
