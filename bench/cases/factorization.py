@@ -18,7 +18,7 @@ from bench.rating_peers import Predictor, Ratings, cmfrec, libmf, surprise
 
 RANK = 32  # our default, which the peers get too
 TEST_ROWS = 200_000
-EPOCHS = (4, 6, 8, 10, 14, 20, 28, 40)
+EPOCHS = (4, 6, 8, 10, 14, 20, 28, 40)  # LIBMF's runs vary, so the first that is accurate enough counts
 
 
 def ours(training: Ratings, rank: int = RANK) -> Predictor:
@@ -106,9 +106,9 @@ def sweep_factorization(bench: Bench) -> None:
         svd = partial(surprise, training, rank=rank, step=0.01, l2=0.02)
         peers = {
             "LIBMF": Contender(
-                partial(libmf, training, rank=rank, step=step, l2=l2), "libmf", efforts=EPOCHS
+                partial(libmf, training, rank=rank, step=step, l2=l2), "libmf", efforts=EPOCHS, once=True
             ),
-            "cmfrec": Contender(als, "cmfrec", efforts=(3, 4, 6), once=True),
+            "cmfrec": Contender(als, "cmfrec", efforts=(3, 5, 10), once=True),
             "Surprise SVD": Contender(svd, "scikit-surprise", efforts=(20, 30), once=True),
         }
         peers = {name: peers[name] for name in ["LIBMF", *slower]}
@@ -140,7 +140,7 @@ def _compare_text_ids(bench: Bench, ratings: data_gen.Ratings) -> None:
             {"user": user_ids.get_indexer(test["user"]), "item": item_ids.get_indexer(test["item"])}
         )
 
-    peers = {"pandas and LIBMF": Contender(numbered_first, "libmf", efforts=EPOCHS)}
+    peers = {"pandas and LIBMF": Contender(numbered_first, "libmf", efforts=EPOCHS, once=True)}
     title = f"training, {ratings.rows:,} ratings with text ids, rank 13"
     compare_training(
         bench, title, partial(ours, training, 13), peers, _named(fresh(ratings, 20_000)), slack=0.01

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 BLOCK_SCORES = 1 << 21
 EXCLUDED_PAIRS = 1 << 23  # about as many as are held at once; more take further scans
+_LOWEST = np.finfo(np.float32).min
 
 
 def recommendations(
@@ -72,17 +73,20 @@ class _Ranker:
         self.model, self.n, self.groups = model, n, min(max(8 * n, 256), len(model.items))
         self.padded_items = -(-len(model.items) // self.groups) * self.groups
         padding = self.padded_items - len(model.items)
-        self.item_factors = np.pad(model.item_factors, [(0, padding), (0, 0)]).T
-        self.item_bias = np.pad(model.item_bias, (0, padding), constant_values=-np.inf)
+        # The bias is one more factor, which is 1 for every user.
+        self.items = np.zeros((model.rank + 1, self.padded_items), np.float32)
+        self.items[:-1, : len(model.items)] = model.item_factors.T
+        self.items[-1] = np.pad(model.item_bias, (0, padding), constant_values=_LOWEST)
 
     def best(self, users: np.ndarray, rated: Any) -> tuple[np.ndarray, ...]:
         """For each recommendation: its user's position in `users`, its rank from 0, item and score."""
         # A place of -1 picks the model's last node, which is the unknown one.
-        scores = self.model.factors[users, : self.model.rank] @ self.item_factors
-        scores += self.item_bias
-        scores[rated[users].nonzero()] = -np.inf
+        factors = np.ones((len(users), len(self.items)), np.float32)
+        factors[:, :-1] = self.model.factors[users, : self.model.rank]
+        scores = factors @ self.items
+        scores[rated[users].nonzero()] = _LOWEST
         maxima = scores.reshape(len(users), self.padded_items // self.groups, self.groups).max(axis=1)
-        floors = np.maximum(np.partition(maxima, -self.n, axis=1)[:, -self.n], np.finfo(np.float32).min)
+        floors = np.maximum(np.partition(maxima, -self.n, axis=1)[:, -self.n], _LOWEST / 2)
         rows, items = np.divmod(np.flatnonzero(scores >= floors[:, None]), self.padded_items)
         items = items[np.lexsort((-scores[rows, items], rows))]
         ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
