@@ -41,10 +41,14 @@ class KeyCounts:
             keys, amounts = keys[done:], amounts[done:]
 
     def merge(self, other: "KeyCounts") -> None:
-        self.add(other.keys[: other.size], other.totals[: other.size])
+        self.add(*other.seen())
+
+    def seen(self) -> tuple[np.ndarray, np.ndarray]:
+        """The keys in the order that they first came, and their totals."""
+        return self.keys[: self.size], self.totals[: self.size]
 
     def sorted(self) -> tuple[np.ndarray, np.ndarray]:
-        """The keys in ascending order, which no split of the data changes, and their totals."""
+        """The same in ascending order, which no split of the data changes."""
         order = np.argsort(self.keys[: self.size])
         return self.keys[order], self.totals[order]
 

@@ -1,6 +1,7 @@
 """A trained CRF: tagging, scoring and saving."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -33,13 +34,17 @@ class CRFModel(glade.Model):
     def tag(self, data: Any, **data_options: Any) -> list[list[str]]:
         """The labels of each sentence."""
         table = self.read(data, **data_options)
-        labels = self.predict(table)["prediction"].to_pylist()
-        lengths = np.diff(table[self.chain.attributes.columns[0]].offsets)
-        if table.source_rows is not None:
-            lengths = lengths[np.argsort(table.source_rows)]
-        return [
-            labels[stop - length : stop] for length, stop in zip(lengths, np.cumsum(lengths), strict=True)
-        ]
+        chain, names = self.chain.bound_to(table), np.array(self.labels, object)
+
+        def tag(chunk: glade.Chunk) -> list[list[str]]:
+            tagged = []
+            for _, sentences, best in self._tagged(chain, chunk):
+                labels = names[best].tolist()
+                tagged += [labels[start:stop] for start, stop in pairwise(sentences.offsets.tolist())]
+            return tagged
+
+        tagged = [labels for part in self.map_chunks(table, tag) for labels in part]
+        return tagged if table.source_rows is None else [tagged[row] for row in np.argsort(table.source_rows)]
 
     def predictor(self, table: glade.Table) -> Callable[[glade.Chunk], dict[str, Any]]:
         import pyarrow as pa
@@ -106,10 +111,10 @@ class CRFModel(glade.Model):
         sizes = np.abs(self.weights).ravel()
         top = np.argpartition(-sizes, min(count, sizes.size - 1))[:count]
         top = top[np.argsort(-sizes[top])][: np.count_nonzero(sizes[top])]
-        return [
-            (self._name(*divmod(place, self.chain.shape[1])), float(self.weights.flat[place]))
-            for place in top
-        ]
+        rows, labels = np.divmod(top, self.chain.shape[1])
+        names = {row: self._row_name(row) for row in np.unique(rows).tolist()}
+        pairs = zip(rows.tolist(), labels.tolist(), self.weights.flat[top].tolist(), strict=True)
+        return [(self.labels[label].join(names[row]), weight) for row, label, weight in pairs]
 
     def contents(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         vocabularies, settings = self.chain.attributes.contents()
@@ -150,8 +155,9 @@ class CRFModel(glade.Model):
             sentences = chain.sentences(chunk.table, ranges)
             yield ranges, sentences, chain.best_labels(self.weights, sentences)
 
-    def _name(self, row: int, label: int) -> str:
-        count, to = len(self.labels), self.labels[label]
+    def _row_name(self, row: int) -> tuple[str, str]:
+        """What comes before and after a label, in the name of its weight in this row."""
+        count = len(self.labels)
         if row >= count + 2:
-            return f"{self.chain.attributes.name(int(self.chain.keys[row - count - 2]))} => {to}"
-        return f"{to} -> (end)" if row > count else f"{[*self.labels, '(start)'][row]} -> {to}"
+            return f"{self.chain.attributes.name(int(self.chain.keys[row - count - 2]))} => ", ""
+        return ("", " -> (end)") if row > count else (f"{[*self.labels, '(start)'][row]} -> ", "")

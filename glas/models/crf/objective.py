@@ -1,8 +1,6 @@
 """The CRF's negative log-likelihood, for batch and stochastic descent."""
 
-import threading
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -18,6 +16,7 @@ from glas.models.stochastic import StochasticModel
 from glas.models.swept import SweptModel, SweptObjective, sum_of_squares
 
 MOST_KEPT_ENTRIES = 1 << 23
+_BLOCK_TOKENS = 16_384
 
 
 class Labelled(NamedTuple):
@@ -77,13 +76,9 @@ class ChainObjective(SweptObjective[Labelled]):
         return np.repeat(self.squares / len(self.chain.labels), self.chain.shape[1])
 
     def pieces(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[Labelled]:
-        rng = np.random.default_rng(chunk.seed)
-        splits = split_ranges(chunk.table[self.labels.column], chunk.ranges)
-        whole = self._kept_whole(chunk) if self.is_small else None
-        for split in rng.permutation(len(splits)) if shuffle else range(len(splits)):
-            piece = whole or self._read(chunk.table, splits[split])
-            order = replace(chunk, ranges=splits[split]).positions if whole else piece.order
-            yield piece._replace(order=rng.permutation(order) if shuffle else order)
+        rng = np.random.default_rng(chunk.seed) if shuffle else None
+        for piece in self._kept(chunk, rng) if self.is_small else self._fresh(chunk, rng):
+            yield piece._replace(order=_shuffled(piece.order, rng))
 
     def loss(self, piece: Labelled, weights: np.ndarray, gradient: np.ndarray | None = None) -> float:
         if gradient is None:
@@ -98,26 +93,24 @@ class ChainObjective(SweptObjective[Labelled]):
         labels = self.labels.read(table, ranges, sentences.offsets)
         return Labelled(sentences, labels, np.arange(len(sentences.offsets) - 1))
 
-    def _kept_whole(self, chunk: glade.Chunk) -> Labelled:
-        """A small table's attributes, which a process extracts just once in a run."""
-        table, key = chunk.table, (self.name, id(chunk.table))
-        with chunk.memo.setdefault(self.name, threading.Lock()):
-            if key not in chunk.memo:
-                splits = split_ranges(table[self.labels.column], np.array([[0, table.rows]]))
-                chunk.memo[key] = table, _joined([self._read(table, ranges) for ranges in splits])
-        return chunk.memo[key][1]
+    def _fresh(self, chunk: glade.Chunk, rng: np.random.Generator | None) -> Iterator[Labelled]:
+        splits = split_ranges(chunk.table[self.labels.column], chunk.ranges)
+        return (self._read(chunk.table, splits[k]) for k in _shuffled(np.arange(len(splits)), rng))
+
+    def _kept(self, chunk: glade.Chunk, rng: np.random.Generator | None) -> Iterator[Labelled]:
+        """A small table's attributes are extracted once in a run, each block by whoever needs it first."""
+        table, rows = chunk.table, np.sort(chunk.positions)
+        blocks = table[self.labels.column].offsets[:-1] // _BLOCK_TOKENS
+        for block in _shuffled(np.unique(blocks[rows]), rng):
+            span = np.searchsorted(blocks, [block, block + 1])
+            if (key := (self.name, table, block)) not in chunk.memo:
+                chunk.memo[key] = self._read(table, span[None])
+            yield chunk.memo[key]._replace(order=rows[slice(*np.searchsorted(rows, span))] - span[0])
 
     @cached_property
     def _gradient_pace(self) -> np.ndarray:
         return np.stack([self.moves, np.zeros_like(self.moves)], axis=1)
 
 
-def _joined(pieces: list[Labelled]) -> Labelled:
-    offsets, starts, attributes, values = zip(*(piece.sentences for piece in pieces), strict=True)
-    offsets, starts = (
-        np.r_[0, np.concatenate(list(map(np.diff, edges))).cumsum()] for edges in (offsets, starts)
-    )
-    sentences = Sentences(offsets, starts, np.concatenate(attributes), np.concatenate(values))
-    return Labelled(
-        sentences, np.concatenate([piece.labels for piece in pieces]), np.arange(len(offsets) - 1)
-    )
+def _shuffled(values: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+    return rng.permutation(values) if rng else values

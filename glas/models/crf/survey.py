@@ -43,9 +43,9 @@ class Survey(glade.GLA):
 
     def common(self, state: Any, min_count: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The keys in use, with their counts and sums of squared values. The commonest share cache lines."""
-        keys, uses = state.uses.sorted()
-        squares = state.squares.sorted()[1] if self.attributes.has_values else uses
+        keys, uses = state.uses.seen()
+        squares = state.squares.seen()[1] if self.attributes.has_values else uses  # met in the same order
         min_count = min_count or 1 + (len(keys) > MANY_ATTRIBUTES)
         kept = np.flatnonzero((uses >= min_count) & (keys != UNKNOWN) & (squares > 0))
-        kept = kept[np.argsort(-uses[kept], kind="stable")]
+        kept = kept[np.lexsort((keys[kept], -uses[kept]))]
         return keys[kept], uses[kept], squares[kept]

@@ -63,7 +63,10 @@ def parse_template(text: str, columns: Sequence[str]) -> Template:
             if line.startswith("U"):
                 lines.append(_unigram(line, columns))
             elif line.startswith("B") and "%" in line:
-                raise glade.InputError("a B line cannot hold macros: transitions do not depend on tokens")
+                raise glade.InputError(
+                    "a B line cannot hold macros, since transitions here do not depend on the tokens; "
+                    "start the line with U to use them as a token's attribute, and keep a plain B line"
+                )
             elif line.startswith("B"):
                 learns_transitions = True
             elif line and not line.startswith("#"):

@@ -32,7 +32,7 @@ from glas.models.swept import refuse_oversized, require_penalty
 log = logging.getLogger("glade")
 
 MOST_LABELS = 1024
-SGD_TOLERANCE = 0.05
+SGD_TOLERANCE = 0.25
 
 
 @dataclass(kw_only=True)
