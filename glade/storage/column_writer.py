@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .columns import Column, DenseColumn, ScalarColumn, SequenceColumn, SparseColumn, row_slices
+from .columns import Column, DenseColumn, ScalarColumn, SequenceColumn, SparseColumn
 from .files import ArrayFile
 from .manifest import stats_to_json
 from .measure import Moments, measure_matrix, merge_moments
@@ -18,7 +18,7 @@ from .stored import assemble_column
 from .texts import TextPool
 from .threads import map_ahead
 
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES = 1 << 20
 
 
 class ColumnWriter:
@@ -30,7 +30,7 @@ class ColumnWriter:
         self._description: dict[str, Any] = {"name": first.name, "type": first.type}
         self._kind = _kind(first)
         self._final = _Files(
-            stage, str(number), identity, checksum=True, buffer_bytes=0 if reordered else buffer_bytes
+            stage, str(number), identity, checksum=True, buffer_bytes=buffer_bytes
         )
         drafts = stage / "drafts"
         self._texts = TextPool(drafts / str(number), buffer_bytes) if _scalars(first).type == "text" else None
@@ -77,7 +77,9 @@ class ColumnWriter:
 
     def _draft_blocks(self, order: np.ndarray | None) -> Iterator[Column]:
         draft = self._files.column(self._description)
-        blocks = row_slices(len(draft), draft.nbytes, _BLOCK_BYTES)
+        # A power of two, so that the blocks of a scalar column need no buffer.
+        step = 1 << max(_BLOCK_BYTES * len(draft) // max(draft.nbytes, 1), 1).bit_length() - 1
+        blocks = [slice(start, min(start + step, len(draft))) for start in range(0, len(draft) or 1, step)]
         if order is None:
             return (draft.slice(rows) for rows in blocks)
         # Scalar columns are many and go side by side, whereas one vector column is often the whole table.

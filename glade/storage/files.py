@@ -19,15 +19,19 @@ _MOST_SCRATCH_BYTES = 1 << 24
 class ArrayFile:
     """Grows along its first axis, and widens its type if a later piece needs that.
 
-    Pieces are held back until they make `buffer_bytes`, since each write has a fixed cost.
+    It is written in multiples of `buffer_bytes`, which the system caches in fewer and larger pages.
     """
 
-    def __init__(self, path: Path, *, checksum: bool = False, buffer_bytes: int = 0) -> None:
+    def __init__(self, path: Path, *, checksum: bool = False, buffer_bytes: int = mmap.PAGESIZE) -> None:
         self.path = path
-        self.rows = 0
+        self._buffer_bytes = buffer_bytes
         self._empty: Any = None
         self._hash: Any = _new_hash() if checksum else None
-        self._buffer, self._held, self._exists = np.empty(buffer_bytes, np.uint8).data, 0, False
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        self.rows, self._held, self._exists = 0, 0, False
+        self._buffer = memoryview(b"")
 
     def append(self, array: np.ndarray) -> None:
         if self._empty is None:
@@ -37,11 +41,12 @@ class ArrayFile:
         content = np.ascontiguousarray(array, self._empty.dtype).reshape(-1).view(np.uint8).data
         if self._hash is not None:
             self._hash.update(content)
-        if self._held + len(content) < len(self._buffer):
-            self._buffer[self._held : self._held + len(content)] = content
-            self._held += len(content)
-        else:
-            self._write(content)
+        size = self._buffer_bytes
+        if self._held + len(content) >= size:
+            rest = self._hold(content, -self._held % size)
+            self._write(rest[: len(rest) - len(rest) % size])
+            content = rest[len(rest) - len(rest) % size :]
+        self._hold(content, len(content))
         self.rows += len(array)
 
     def append_repeated(self, value: np.generic, count: int) -> None:
@@ -59,17 +64,26 @@ class ArrayFile:
     def remove(self) -> None:
         if self._exists:
             self.path.unlink()
-        self.rows, self._buffer, self._held, self._exists = 0, memoryview(b""), 0, False
+        self._start_empty()
 
     def entry(self) -> dict[str, Any]:
         """Completes the file, and returns what the manifest says of it."""
         self._write()
+        self._buffer = memoryview(b"")
         return {
             "file": self.path.name,
             "dtype": self._empty.dtype.str,
             "shape": [self.rows, *self._empty.shape[1:]],
             "checksum": self._hash.hexdigest(),
         }
+
+    def _hold(self, content: memoryview, count: int) -> memoryview:
+        """Buffers the first bytes, and returns the others."""
+        if count:
+            self._buffer = self._buffer or np.empty(self._buffer_bytes, np.uint8).data
+            self._buffer[self._held : self._held + count] = content[:count]
+            self._held += count
+        return content[count:]
 
     def _write(self, content: Any = b"") -> None:
         if self._held or len(content) or not self._exists:

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from .options import ReadOptions
 from .readers import Reader, Reread, find_files, reader_for
 from .stored import open_table
 from .table import LazyColumns, Table
+from .threads import one_ahead
 
 log = logging.getLogger("glade")
 
@@ -149,7 +150,7 @@ def _import_files(
     log.info("importing %s", files[0] if len(files) == 1 else f"{len(files):,} files")
     while True:
         try:
-            table = _write(_batches(reader, options), path, options, reader.expected_rows())
+            table = _write(one_ahead(_batches(reader, options)), path, options, reader.expected_rows())
         except Reread as reason:
             log.info("reading again: %s", reason)
         else:
@@ -158,7 +159,7 @@ def _import_files(
             return table
 
 
-def _batches(reader: Reader, options: ReadOptions) -> Iterator[Table]:
+def _batches(reader: Reader, options: ReadOptions) -> Generator[Table, None, None]:
     for batch in reader.batches():
         # A reader that picks columns itself has checked the names, and may have left some out.
         types = {name: kind for name, kind in (options.types or {}).items() if name in batch}

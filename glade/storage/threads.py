@@ -1,8 +1,9 @@
 """Spreading work that releases the GIL over the cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 from ..machine import usable_cores
@@ -32,6 +33,15 @@ def map_ahead(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Ite
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def one_ahead(items: Generator[Item, None, None]) -> Iterator[Item]:
+    """The items, none of which is None. Each is made on another thread while the one before is used."""
+    with closing(items), ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def map_all(

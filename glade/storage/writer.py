@@ -133,10 +133,8 @@ class _TableWriter:
 
     def _start(self, run: Table) -> None:
         allow_open_files(2 * len(run.columns))
-        reordered, share = (
-            self._random is not None,
-            min(_BUFFER_BYTES // len(run.columns), _MOST_BUFFER_BYTES),
-        )
+        reordered = self._random is not None
+        share = min(_BUFFER_BYTES >> (len(run.columns) - 1).bit_length(), _MOST_BUFFER_BYTES)
 
         def writer(number: int, column: Column) -> ColumnWriter:
             return ColumnWriter(

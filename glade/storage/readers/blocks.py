@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ...authoring.jit import jit
 from ...errors import InputError
-from ..bytewise import PADDING
+from ..bytewise import PADDING, WINDOW, count_bits, matches
 from .base import open_bytes, open_text
 
 NEWLINE, RETURN, SPACE, TAB = b"\n\r \t"
@@ -28,8 +29,7 @@ class Block:
     size: int
 
     def most_lines(self) -> int:
-        pieces = np.array_split(self.text[: self.size], self.size // _FIRST_BLOCK_BYTES + 1)
-        return sum(int(np.count_nonzero(piece - np.uint8(NEWLINE) <= RETURN - NEWLINE)) for piece in pieces)
+        return _count_line_ends(self.text, self.size)
 
     def place(self, at: int) -> str:
         """Names the line of a byte. Lines are counted only here, so that reading need not count them."""
@@ -41,6 +41,19 @@ class Block:
                 line -= after_return and part.startswith(b"\n")
                 left, after_return = left - len(part), part.endswith(b"\r")
         return f"{self.file}, line {line}"
+
+
+@jit(inline=True, _nrt=False)
+def line_ends(text: Any, at: int) -> Any:
+    return matches(text, at, NEWLINE) | matches(text, at, RETURN)
+
+
+@jit(_nrt=False)
+def _count_line_ends(text: Any, size: int) -> int:
+    count = 0
+    for at in range(0, size, WINDOW):
+        count += count_bits(line_ends(text, at))
+    return count
 
 
 def last_line_end(text: np.ndarray, size: int) -> int:

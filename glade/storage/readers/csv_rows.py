@@ -9,7 +9,7 @@ from ...authoring.jit import jit
 from ...errors import InputError
 from ..bytewise import PADDING, WINDOW, below_lowest_bit, byte_at, count_bits, i64, lowest_bit, matches, u64
 from ..limits import MAX_CSV_LINE_BYTES
-from .blocks import NEWLINE, RETURN, SPACE, TAB, Block, last_line_end, too_long
+from .blocks import NEWLINE, RETURN, SPACE, TAB, Block, last_line_end, line_ends, too_long
 from .csv_dialect import Dialect
 
 _NO_FAULT, _WRONG_WIDTH, _OPEN_QUOTE, _AFTER_QUOTE, _TOO_LONG = range(5)
@@ -22,7 +22,7 @@ def find_cells(block: Block, dialect: Dialect) -> tuple[np.ndarray, int]:
     A cell lies between the positions `bounds[row, column]` and `bounds[row, column + 1]`.
     """
     width = len(dialect.names)
-    bounds = np.empty(block.size + width + PADDING, np.int32)
+    bounds = np.empty(min(block.size, block.most_lines() * (width + 1)) + width + PADDING, np.int32)
     rows, empty_rows, fault, at, column = _find_cells(block.text, block.size, dialect.marks, width, bounds)
     if fault == _TOO_LONG:
         raise too_long(block.place(at), MAX_CSV_LINE_BYTES)
@@ -51,11 +51,6 @@ def is_blank(byte: int, delimiter: int) -> bool:
 @jit(inline=True, _nrt=False)
 def _ends_line(byte: int) -> bool:
     return (byte == NEWLINE) | (byte == RETURN)
-
-
-@jit(inline=True, _nrt=False)
-def _line_ends(text: Any, at: int) -> Any:
-    return matches(text, at, NEWLINE) | matches(text, at, RETURN)
 
 
 @jit(inline=True, _nrt=False)
@@ -100,7 +95,7 @@ def _last_row_end(text: Any, size: int, marks: tuple[int, int, int]) -> int:
     at = row_end = i64(0)
     while at < size:
         quotes = matches(text, at, quote)
-        ends = _line_ends(text, at) & below_lowest_bit(quotes)
+        ends = line_ends(text, at) & below_lowest_bit(quotes)
         if ends:
             row_end = at + WINDOW - i64(leading_zeros(ends))
         if not quotes:
@@ -143,7 +138,7 @@ def _find_cells(
         at, column, first = row_start, i64(0), row * (width + 1)
         bounds[u64(first)] = at - 1
         while True:
-            stops = _line_ends(text, at) | matches(text, at, quote)
+            stops = line_ends(text, at) | matches(text, at, quote)
             delimiters = matches(text, at, delimiter) & below_lowest_bit(stops)
             _list_bits(delimiters, at, bounds, first + 1 + min(column, width))
             column += count_bits(delimiters)
