@@ -72,3 +72,11 @@ def lowest_bit(mask: Any) -> int:
 @jit(inline=True, _nrt=False)
 def below_lowest_bit(mask: Any) -> Any:
     return ~mask & (mask - u64(1))
+
+
+@jit(inline=True, _nrt=False)
+def find_byte(text: Any, at: int, stop: int, byte: int) -> int:
+    """Its first position from `at`, or `stop`."""
+    while at < stop and not matches(text, at, byte):
+        at += WINDOW
+    return min(at + lowest_bit(matches(text, at, byte)), stop)

@@ -29,9 +29,7 @@ class ColumnWriter:
     ) -> None:
         self._description: dict[str, Any] = {"name": first.name, "type": first.type}
         self._kind = _kind(first)
-        self._final = _Files(
-            stage, str(number), identity, checksum=True, buffer_bytes=buffer_bytes
-        )
+        self._final = _Files(stage, str(number), identity, checksum=True, buffer_bytes=buffer_bytes)
         drafts = stage / "drafts"
         self._texts = TextPool(drafts / str(number), buffer_bytes) if _scalars(first).type == "text" else None
         needs_draft = reordered or self._texts is not None

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..authoring.jit import jit
 from ..authoring.values import read_only
+from ..authoring.views import prefetch
 from .columns import (
     DenseColumn,
     ScalarColumn,
@@ -20,8 +21,9 @@ from .columns import (
     spread_ranges,
 )
 
+_AHEAD = 64
 _ROWS_PER_STEP = 1 << 17
-_COMPILED_FROM = 1 << 16  # NumPy moves fewer values before a kernel has loaded
+_COMPILED_FROM = 1 << 13  # NumPy moves fewer values before a kernel has loaded
 
 
 def random_order(rows: int, random: np.random.Generator) -> np.ndarray:
@@ -48,9 +50,8 @@ def merged_order(run_rows: list[int], random: np.random.Generator) -> Iterator[n
 def pick(column: Any, rows: np.ndarray) -> Any:
     """A copy of the column's `rows`, in that order."""
     if isinstance(column, ScalarColumn):
-        valid = None if column.valid is None else column.valid.take(rows, mode="clip")
-        values = column.values.take(rows, mode="clip")
-        return ScalarColumn(column.name, values, valid, column.dictionary, column.doubt)
+        valid = None if column.valid is None else _gather(column.valid, rows)
+        return ScalarColumn(column.name, _gather(column.values, rows), valid, column.dictionary, column.doubt)
     if isinstance(column, DenseColumn):
         return DenseColumn(column.name, column.values[rows])
     starts = column.offsets[rows].astype(np.int64, copy=False)
@@ -62,6 +63,14 @@ def pick(column: Any, rows: np.ndarray) -> Any:
     return SparseColumn(column.name, offsets, indices, values, column.width, column.index_base)
 
 
+def _gather(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if len(values) < _COMPILED_FROM:
+        return values.take(rows)
+    picked, words = np.empty(len(rows), values.dtype), f"u{values.itemsize}"
+    _copy_rows(read_only(values.view(words)), read_only(rows), picked.view(words))
+    return picked
+
+
 def _pick_entries(array: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     if len(array) < _COMPILED_FROM:
         return array[spread_ranges(starts, np.diff(offsets))]
@@ -71,14 +80,14 @@ def _pick_entries(array: np.ndarray, starts: np.ndarray, offsets: np.ndarray) ->
     return picked
 
 
-@jit
+@jit(_nrt=False)
 def _shuffle(values: Any, draws: Any) -> None:
     for place in range(np.uint64(len(values))):
         other = np.uint64(np.int64(draws[place] * (np.int64(place) + 1)))
         values[place], values[other] = values[other], values[place]
 
 
-@jit
+@jit(_nrt=False)
 def _deal(runs: Any, next_rows: Any) -> None:
     """Replaces each run's number by its next row."""
     for place in range(np.uint64(len(runs))):
@@ -87,7 +96,15 @@ def _deal(runs: Any, next_rows: Any) -> None:
         next_rows[run] += 1
 
 
-@jit
+@jit(_nrt=False)
+def _copy_rows(source: Any, rows: Any, target: Any) -> None:
+    count = np.uint64(len(rows))
+    for place in range(count):
+        prefetch(source, rows[min(place + np.uint64(_AHEAD), count - np.uint64(1))])
+        target[place] = source[np.uint64(rows[place])]
+
+
+@jit(_nrt=False)
 def _copy_stretches(source: Any, starts: Any, offsets: Any, target: Any) -> None:
     for row in range(len(starts)):
         read, write = np.uint64(starts[row]), np.uint64(offsets[row])

@@ -1,7 +1,7 @@
 import pytest
 
 import glade
-from glade.storage.readers import blocks, csv, libsvm
+from glade.storage.readers import blocks, conll, csv, libsvm
 
 
 def in_source_order(table):
@@ -38,4 +38,5 @@ def small_blocks(monkeypatch):
     """Makes a file of a few kilobytes cross many block boundaries."""
     monkeypatch.setattr(blocks, "_FIRST_BLOCK_BYTES", 257)
     monkeypatch.setattr(csv, "_BLOCK_BYTES", 1021)
+    monkeypatch.setattr(conll, "_BLOCK_BYTES", 1021)
     monkeypatch.setattr(libsvm, "_BLOCK_BYTES", 1021)

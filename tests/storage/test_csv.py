@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import glade
+import glas
 
 CLEAN = {"city": ["Zürich", "Oslo", "Rome"], "price": [1234.5, None, -0.25], "items": [3, 12, 7]}
 TEXT = "city,price,items\nZürich,1234.5,3\nOslo,,12\nRome,-0.25,7\n"
@@ -36,6 +37,16 @@ EUROPEAN = TEXT.replace(",", ";").replace(".", ",")
         "Place,,Stock\n" + TEXT,
         TEXT.replace(",,", ",#DIV/0!,"),
         "# made by a script\n" + TEXT,
+        TEXT.replace("items\n", "items\n(name),€,-\n"),
+        TEXT.replace("1234.5", '"$1,234.50"').replace("-0.25", "($0.25)"),
+        TEXT.replace("1234.5", "1234.5 kg").replace("-0.25", "-0.25 kg"),
+        TEXT.replace("-0.25", "0.25-")
+        .replace(",3\n", ",3%\n")
+        .replace("12\n", "12 %\n")
+        .replace("7\n", "7%\n"),
+        TEXT.replace("city", "'city'").replace("Oslo", "'Oslo'").replace("12\n", "'12'\n"),
+        TEXT.replace("ü", "u\u0308"),
+        EUROPEAN.replace("1234,5", "1.234,50 €").replace("-0,25", "-0,25 €"),
         EUROPEAN,
         EUROPEAN.replace("1234", "1.234"),
         "\ufeffsep=;\r\nSales\r\n\r\n" + EUROPEAN.replace("\n", "\r\n"),
@@ -61,6 +72,10 @@ def test_files_as_people_save_them(text, load, contents):
         (["28.02.2024", "31.02.2024"], ["28.02.2024", "31.02.2024"]),
         (["2024-01-01T12:00:00+02:00", "2024-01-02"], [datetime(2024, 1, 1, 10), datetime(2024, 1, 2)]),
         (["1/13/2024 1:05 PM"], [datetime(2024, 1, 13, 13, 5)]),
+        (["$5", "€5"], ["$5", "€5"]),
+        (["5%", "0.5"], ["5%", "0.5"]),
+        (["'tis", "boys'"], ["'tis", "boys'"]),
+        (["3rd", "23rd"], ["3rd", "23rd"]),
         (['5" pipe', "it's"], ['5" pipe', "it's"]),
     ],
 )
@@ -236,3 +251,18 @@ def test_many_distinct_texts_keep_apart(load, contents):
     table = load("a,b\n" + "".join(f"1,{text}\n" for text in texts))
     assert contents(table)["b"] == texts
     assert sorted(table["b"].dictionary) == sorted(set(texts))
+
+
+def test_a_first_row_of_data_is_not_taken_for_units(load):
+    assert load("a,b\nOslo,unknown\nRome,1\nBern,2\n").rows == 3
+    assert load("a,b\n$1,$2\n1,1\n2,2\n").rows == 3
+    assert load("a,b\nx,\n1,1\n2,2\n", types={"a": "text"}).rows == 3
+
+
+@pytest.mark.parametrize("place", [0, 20, 399])
+def test_a_model_refuses_numbers_that_one_cell_made_text(place, load, small_blocks):
+    text = "x,label\n" + "".join(f"{'about 3' if n == place else n / 8},{n % 2}\n" for n in range(400))
+    with pytest.raises(glade.InputError, match=f"line {place + 2}, column 'x': 'about 3' is not a number"):
+        glade.run(glas.Logistic(), load(text))
+    assert load(text, types={"x": "text"})["x"].doubt is None
+    assert load(text, missing=["about 3"])["x"].type == "float"

@@ -76,6 +76,7 @@ def test_conll_to_predict_for_needs_no_label(load, contents):
 def test_npy(tmp_path, contents):
     np.save(tmp_path / "X.npy", np.asfortranarray([[1, 2], [3, 4]], ">f4"))
     np.save(tmp_path / "y.npy", np.array([0, 1]))
+    np.save(tmp_path / "column.npy", np.int8([[0], [1]]))
     np.save(tmp_path / "records", np.array([(1, "a")], [("n", "i4"), ("s", "U1")]))
     np.save(tmp_path / "objects", np.array([{}]))
 
@@ -84,6 +85,7 @@ def test_npy(tmp_path, contents):
 
     assert read("X", "X") == {"features": [[1, 2], [3, 4]] * 2}
     assert read("X", "y") == {"X": [[1, 2], [3, 4]], "y": [0, 1]}
+    assert read("X", "column") == {"X": [[1, 2], [3, 4]], "column": [0, 1]}
     assert read("records") == {"n": [1], "s": ["a"]}
     with pytest.raises(glade.InputError, match="plain values"):
         read("objects")
@@ -113,3 +115,19 @@ def test_unreadable_sources(load, tmp_path):
             load("a,b\n", name)
     with pytest.raises(glade.InputError, match="did you mean 'delimiter'"):
         glade.as_table(tmp_path, delimeter=";")
+
+
+def test_parquet_as_people_save_it(tmp_path, contents):
+    frame = pd.DataFrame({"zip": ["01234", "99999"], "price": ["1.5", "20"]})
+    frame.to_parquet(tmp_path / "rows.parquet.gz", compression="gzip")
+    table = glade.as_table(tmp_path / "rows.parquet.gz")
+    assert table["zip"].doubt is None and "holds numbers as text" in table["price"].doubt
+    settled = glade.as_table(tmp_path / "rows.parquet.gz", types={"price": "float"})
+    assert contents(settled) == {"zip": ["01234", "99999"], "price": [1.5, 20]}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_conll_wherever_blocks_are_cut(ending, load, contents, small_blocks):
+    sentences = [[f"w{n}" * (k % 40 + 1) for k in range(n % 50 + 1)] for n in range(150)]
+    text = "\n".join("".join(f"{word} O\n" for word in words) for words in sentences)
+    assert contents(load(text.replace("\n", ending), "data.conll"))["word"] == sentences

@@ -11,7 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...errors import InputError, unknown_name
+from ..columns import ScalarColumn
 from ..limits import MAX_COLUMNS
 from ..options import ReadOptions
 from ..table import Table
@@ -55,6 +58,13 @@ def needed_among(names: list[str], needed: list[str]) -> list[str]:
     return needed or names[-1:]
 
 
+def widened(column: Any) -> Any:
+    """Narrow integers would wrap silently in a GLA's NumPy arithmetic."""
+    if column.type == "int" and column.values.itemsize < 8:
+        return ScalarColumn(column.name, column.values.astype(np.int64), column.valid)
+    return column
+
+
 def check_width(columns: int, place: str) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(
@@ -96,7 +106,8 @@ def open_text(file: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
 @contextlib.contextmanager
 def _decompressed(file: Path, raw: Any) -> Iterator[Any]:
     ending = file.suffix.lower()
-    if ending not in COMPRESSED:
+    # pandas compresses within a Parquet file, but its users still call that data.parquet.gz.
+    if ending not in COMPRESSED or raw.peek(4).startswith(b"PAR1"):
         yield raw
         return
     openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zst": _open_zstd}

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,9 @@ import numpy as np
 
 from ...authoring.jit import jit
 from ...errors import InputError
-from ..bytewise import PADDING, WINDOW, count_bits, matches
+from ..bytewise import PADDING, WINDOW, count_bits, lowest_bit, matches
+from ..dictionary import Dictionary
+from ..encoding import encode
 from .base import open_bytes, open_text
 
 NEWLINE, RETURN, SPACE, TAB = b"\n\r \t"
@@ -31,6 +34,24 @@ class Block:
     def most_lines(self) -> int:
         return _count_line_ends(self.text, self.size)
 
+    def strings(self, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, Dictionary]:
+        """Those stretches of the text, as codes and distinct strings."""
+        codes, distinct = encode(self.text, starts, stops)
+        if distinct.utf8.max(initial=0) < 128:
+            return codes, distinct
+        try:  # with spaces between, lest two halves of a character meet
+            joined = np.insert(distinct.utf8, distinct.offsets[:-1], SPACE).tobytes().decode()
+        except UnicodeDecodeError as error:
+            code = np.searchsorted(distinct.offsets + np.arange(len(distinct) + 1), error.start) - 1
+            place = self.place(starts[np.argmax(codes == code)])
+            raise InputError(f"{place}: not UTF-8 text; set encoding, for example to 'cp1252'") from None
+        if unicodedata.is_normalized("NFC", joined):
+            return codes, distinct
+        # An accent may be stored apart from its letter, which would make two values of one word.
+        words: dict[str, int] = {}
+        recoded = [words.setdefault(unicodedata.normalize("NFC", word), len(words)) for word in distinct]
+        return np.array(recoded, np.int32)[codes], Dictionary.of(words)
+
     def place(self, at: int) -> str:
         """Names the line of a byte. Lines are counted only here, so that reading need not count them."""
         line, left, after_return = 1, self.offset + int(at), False
@@ -46,6 +67,13 @@ class Block:
 @jit(inline=True, _nrt=False)
 def line_ends(text: Any, at: int) -> Any:
     return matches(text, at, NEWLINE) | matches(text, at, RETURN)
+
+
+@jit(inline=True, _nrt=False)
+def line_end(text: Any, at: int) -> int:
+    while not line_ends(text, at):
+        at += WINDOW
+    return at + lowest_bit(line_ends(text, at))
 
 
 @jit(_nrt=False)
@@ -73,6 +101,7 @@ def read_blocks(
     longest: int,
     *,
     skip_bytes: int = 0,
+    record: str = "line",
     last_end: Callable[[np.ndarray, int], int] = last_line_end,
 ) -> Iterator[Block]:
     """At least one block. The first is small, as readers look at it before they spread over the cores."""
@@ -95,13 +124,12 @@ def read_blocks(
                 wanted = block_bytes
             offset, rest = offset + end, text[end:size]
             if len(rest) > longest:
-                raise too_long(Block(file, encoding, offset, text, 0).place(0), longest)
+                raise too_long(Block(file, encoding, offset, text, 0).place(0), longest, record)
 
 
-def too_long(place: str, longest: int) -> InputError:
-    return InputError(
-        f"{place}: the line is longer than the limit of {longest >> 20} MB, or a quote is not closed"
-    )
+def too_long(place: str, longest: int, record: str = "row") -> InputError:
+    doubt = ", or a quote is not closed" if record == "row" else ""
+    return InputError(f"{place}: the {record} is longer than the limit of {longest >> 20} MB{doubt}")
 
 
 @contextlib.contextmanager

@@ -100,7 +100,7 @@ class CsvReader(Reader):
         for file, dialect in self._dialects.items():
             size = min(max(_BLOCK_BYTES, len(dialect.names) * _BLOCK_BYTES // 64), _MOST_BLOCK_BYTES)
             cut: dict[str, Any] = {"skip_bytes": dialect.start, "last_end": partial(last_row_end, dialect)}
-            blocks = read_blocks(file, self.options.encoding, size, MAX_CSV_LINE_BYTES, **cut)
+            blocks = read_blocks(file, self.options.encoding, size, MAX_CSV_LINE_BYTES, record="row", **cut)
             yield from without_footer(blocks, dialect, self.options.skip_footer)
 
     def _parsed(self, blocks: Iterator[Block]) -> Iterator[tuple[dict[str, Any], list[ColumnState], int]]:

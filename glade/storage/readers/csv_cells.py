@@ -8,7 +8,6 @@ from ...authoring.jit import jit
 from ...authoring.views import prefetch
 from ..bytewise import byte_at, i64, u64
 from ..dictionary import Dictionary
-from ..encoding import encode
 from .blocks import Block
 from .csv_dialect import Dialect
 from .csv_rows import find_cells, is_blank
@@ -43,7 +42,7 @@ class Cells:
         """Those cells, unquoted, as codes and distinct strings."""
         spans = np.empty((2, len(rows)), np.int64)
         _find_contents(self.block.text, self._bounds, self.dialect.marks, column, rows, spans)
-        return encode(self.block.text, *spans)
+        return self.block.strings(*spans)
 
     def is_header(self, row: int) -> bool:
         """Whether the row is the header once more, as where files were joined."""

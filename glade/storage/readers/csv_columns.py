@@ -80,11 +80,7 @@ def _completed(
         return ScalarColumn(state.name, values)
     valid, is_whole = np.ones(len(values), bool), state.reading.type == "int"
     _, strings = cells.texts(column, others)
-    if (
-        len(strings) <= len(MISSING_SPELLINGS)
-        and strings.utf8.max(initial=0) < 128
-        and MISSING_SPELLINGS.issuperset(strings)
-    ):
+    if len(strings) <= len(MISSING_SPELLINGS) and MISSING_SPELLINGS.issuperset(strings):
         values[others], valid[others] = 0 if is_whole else np.nan, False
     else:
         from .csv_texts import Texts

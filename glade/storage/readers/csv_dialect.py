@@ -5,6 +5,7 @@ import csv
 import itertools
 import re
 import tempfile
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,10 +91,15 @@ def find_dialect(file: Path, options: ReadOptions) -> Dialect:
     given = top.cells if has_header else [""] * len(top.cells)
     if body and all(row.cells[len(given) :] == [""] for row in body):  # a delimiter ends every row
         given = [*given, ""]
-    names = [name or f"column{number}" for number, name in enumerate(given)]
+    after = top.after if has_header else top.first
+    if has_header and _gives_units(body, [options.fixed_types().get(name) for name in given]):
+        units, *body = body
+        after = units.after
+        notes.append(f"{file}: skipped line {units.first + 1}, which seems to give the columns' units")
+    names = [unicodedata.normalize("NFC", name) or f"column{number}" for number, name in enumerate(given)]
     refuse_repeated_names(names, f"{file}, line {top.first + 1},")
-    start = sum(len(line.encode()) for line in lines[: top.after if has_header else top.first])
-    unnamed = set(names) - set(given) if has_header else set()
+    start = sum(len(line.encode()) for line in lines[:after])
+    unnamed = {name for name, cell in zip(names, given, strict=True) if has_header and not cell}
     data = body if has_header else rows
     data = data[: max(0, min(len(data) - (options.skip_footer or 0), _JUDGED_ROWS))]
     return Dialect(*marks, names, unnamed, start, notes, [row.cells for row in data])
@@ -197,12 +203,27 @@ def _is_header(top: _Row, body: list[_Row]) -> bool:
 
 def _names_numbers(top: _Row, body: list[_Row]) -> bool:
     """Whether a word stands above a column of numbers, which no row of data would do."""
-    for column, name in enumerate(top.cells):
-        below = {cell for row in body for cell in row.cells[column : column + 1]} - MISSING_SPELLINGS
-        is_word = name not in MISSING_SPELLINGS and not _NUMBER_OR_DATE.fullmatch(name)
-        if is_word and below and all(map(_NUMBER_OR_DATE.fullmatch, below)):
-            return True
-    return False
+    return any(_stands_above_numbers(name, column, body) for column, name in enumerate(top.cells))
+
+
+def _stands_above_numbers(cell: str, column: int, body: list[_Row]) -> bool:
+    if cell in MISSING_SPELLINGS or _NUMBER_OR_DATE.fullmatch(cell):
+        return False
+    below = {cell for row in body for cell in row.cells[column : column + 1]} - MISSING_SPELLINGS
+    return bool(below) and all(map(_NUMBER_OR_DATE.fullmatch, below))
+
+
+def _gives_units(body: list[_Row], types: list[str | None]) -> bool:
+    """Whether the first row has words above numbers, and elsewhere only gaps or remarks in brackets."""
+    if len(body) < 3 or not 1 < len(body[0].cells) == len(types):
+        return False
+    words = {n: cell for n, cell in enumerate(body[0].cells) if cell not in MISSING_SPELLINGS}
+    units = {
+        n for n, word in words.items() if types[n] != "text" and _stands_above_numbers(word, n, body[1:])
+    }
+    is_remark = {n for n, word in words.items() if word[0] + word[-1] in ("()", "[]")}
+    is_value = any(re.search(r"^\W*\d|^[-+]?inf", word, re.IGNORECASE) for word in words.values())
+    return bool(units) and words.keys() <= units | is_remark and not is_value
 
 
 def _groups_columns(rows: list[_Row]) -> bool:

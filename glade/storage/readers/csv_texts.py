@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
@@ -31,7 +30,6 @@ class Texts:
         self._state, self._cells, self._column, self._rows = state, cells, column, rows
         self._codes, distinct = cells.texts(column, rows)
         self._distinct = distinct.to_arrow()
-        self._refuse_other_encodings()
         self._refuse_repeated_header()
 
     def first_reading(self) -> tuple[ScalarColumn, ColumnState]:
@@ -80,15 +78,6 @@ class Texts:
             if convention in (None, reading.convention) and (values := self.read(reading)) is not None:
                 return number, values
         return len(self._state.readings), None
-
-    def _refuse_other_encodings(self) -> None:
-        try:
-            self._distinct.validate(full=True)
-        except pa.ArrowInvalid:
-            raw = self._distinct.cast("large_binary").to_pylist()
-            code = next(n for n, text in enumerate(raw) if text.decode(errors="ignore").encode() != text)
-            place = self._cells.place(self._column, self._rows[np.argmax(self._codes == code)])
-            raise InputError(f"{place}: not UTF-8 text; set encoding, for example to 'cp1252'") from None
 
     def _refuse_repeated_header(self) -> None:
         is_name = _is_in(self._distinct, [self._state.name, "\ufeff" + self._state.name])

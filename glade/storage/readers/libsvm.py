@@ -18,7 +18,7 @@ from ..options import ReadOptions
 from ..table import Table
 from ..threads import map_ahead
 from .base import Reader, Reread
-from .blocks import NEWLINE, RETURN, SPACE, TAB, Block, read_blocks
+from .blocks import NEWLINE, RETURN, SPACE, TAB, Block, line_end, read_blocks
 from .numbers import HARD, MOST_DIGITS, NOT_A_NUMBER, read_digits, read_number
 
 _BLOCK_BYTES = 1 << 23
@@ -208,7 +208,5 @@ def _parse_lines(
                 at = _skip_blanks(text, end)
             row += 1
             offsets[row] = entry
-        while byte_at(text, at) != NEWLINE and byte_at(text, at) != RETURN:
-            at += 1
-        at += 1
+        at = line_end(text, at) + 1
     return row, hard_count, in_order, _NO_FAULT, at

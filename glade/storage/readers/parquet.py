@@ -1,24 +1,26 @@
 """Parquet, through Arrow."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import InputError
 from ..arrow import column_from_arrow
-from ..columns import Column, ScalarColumn
+from ..columns import Column
 from ..memory import refuse_repeated_names
 from ..table import Table
 from ..threads import map_ahead
-from .base import Reader, check_width, needed_among, require_columns
+from .base import Reader, check_width, needed_among, require_columns, widened
 
 _BATCH_BYTES = 1 << 25
+_SAMPLED_WORDS = 50
+_DECIMAL = re.compile(r"\s*[-+$€£]?\d+([.,]\d{3})*([.,]\d+)?\s*")
 _TEXTS = pa.string(), pa.large_string()
 
 
@@ -42,6 +44,7 @@ class ParquetReader(Reader):
         if not self.expected_rows():
             yield as_table([pa.nulls(0, field.type) for field in schema])
         texts = {field.name for field in schema if field.type in _TEXTS}
+        unjudged = texts - self.options.fixed_types().keys()
         for file in self.files:
             with _opened(file, read_dictionary=_stored_as_codes(file, texts)) as parquet:
                 stored = sum(
@@ -50,7 +53,18 @@ class ParquetReader(Reader):
                 share = len(schema) / parquet.metadata.num_columns
                 row_bytes = max(8 * len(schema), share * stored / max(parquet.metadata.num_rows, 1), 128)
                 batches = parquet.iter_batches(int(_BATCH_BYTES / row_bytes) + 1, columns=schema.names)
-                yield from map_ahead(as_table, (batch.select(schema.names).columns for batch in batches))
+                for table in map_ahead(as_table, (batch.select(schema.names).columns for batch in batches)):
+                    self._doubt_decimals(table, unjudged, file)
+                    unjudged = set()
+                    yield table
+
+    def _doubt_decimals(self, table: Table, names: set[str], file: Path) -> None:
+        for name in filter(lambda name: _holds_decimals(table[name]), names):
+            table[
+                name
+            ].doubt = (
+                f"{file}: column {name!r} holds numbers as text; say in types whether it is float or text"
+            )
 
     def expected_rows(self) -> int:
         rows = 0
@@ -119,10 +133,12 @@ def _stored_type(file: Path, field: Any) -> Any:
 
 def _column(field: Any, array: Any) -> Column:
     is_encoded_text = pa.types.is_dictionary(array.type) and field.type in _TEXTS
-    column: Any = column_from_arrow(
-        field.name, array if is_encoded_text or array.type == field.type else array.cast(field.type)
-    )
-    if column.type == "int" and column.values.itemsize < 8:
-        # Narrow integers would wrap silently in a GLA's NumPy arithmetic.
-        return ScalarColumn(column.name, column.values.astype(np.int64), column.valid)
-    return column
+    as_stored = is_encoded_text or array.type == field.type
+    return widened(column_from_arrow(field.name, array if as_stored else array.cast(field.type)))
+
+
+def _holds_decimals(column: Any) -> bool:
+    """Whether nearly all of the first strings are numbers, and not just whole ones, which may be codes."""
+    words = [column.dictionary[code] for code in range(min(len(column.dictionary), _SAMPLED_WORDS))]
+    numbers = [word for word in words if _DECIMAL.fullmatch(word)]
+    return len(numbers) >= 0.8 * len(words) and any("." in word or "," in word for word in numbers)
