@@ -11,8 +11,10 @@ from glas.models.stochastic import Frozen, Moves, StochasticModel, short_runs
 
 from . import sparse_kernels
 from .base import LinearStochastic
+from .tiles import Tiles
 
 _MIXED_RUN_ROWS = 16
+_MIXED_BY_BLOCKS = 1 << 17  # rows, for blocks that are over a hundred batches long
 _TILE_ROWS = 2048
 _GREATEST_RATE = 1e30  # within float32
 
@@ -100,26 +102,22 @@ class SparseModel(LinearStochastic):
                 train(*rows, lanes, first, glade.read_only(self.paces), l1, l2, *batches, moves.lock)
         return None, scores
 
-    def shuffled(
-        self, chunk: glade.Chunk, least_rows: int = 1
-    ) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+    def shuffled(self, chunk: glade.Chunk, least_rows: int = 1) -> Iterator[tuple[Any, ...]]:
+        """The chunk in random order, as tiles with their labels and row weights. Each overwrites the last."""
         random = np.random.default_rng(chunk.seed)
         if not (self.features.in_place or chunk.table.shuffled):
             # Packed rows come a piece at a time, so each piece must draw on the whole chunk.
             chunk = replace(chunk, ranges=random.permutation(short_runs(chunk.ranges, _MIXED_RUN_ROWS)))
         labels, row_weights = self.labels(chunk)
-        slots, values = np.empty(0, np.uint32), np.empty(0, np.float32)  # reused, since fresh pages are slow
-        tile_rows = -(-_TILE_ROWS // least_rows) * least_rows
+        tile_rows, tiles = -(-_TILE_ROWS // least_rows) * least_rows, Tiles(self.slot_of)
+        # A large shuffled table's blocks come in random order, which mixes it well enough.
+        is_mixed = chunk.table.shuffled and chunk.table.rows >= _MIXED_BY_BLOCKS * least_rows
         for matrix, ranges, offset in self.features.rows(chunk):
-            rows = replace(chunk, ranges=ranges).positions
-            order, lengths = random.permutation(len(rows)), matrix[0][rows + 1] - matrix[0][rows]
-            for picks in np.split(order, range(tile_rows, len(rows), tile_rows)):
-                starts = np.zeros(len(picks) + 1, np.int64)
-                np.cumsum(lengths[picks], out=starts[1:])
-                if len(slots) < (needed := int(starts[-1]) + int(sparse_kernels.LOOK_AHEAD)):
-                    slots, values = np.empty(2 * needed, np.uint32), np.empty(2 * needed, np.float32)
-                tile = starts, slots, values
-                sparse_kernels.gather(matrix, rows[picks], glade.read_only(self.slot_of), tile)
+            for tile, picks in (
+                tiles.in_order(matrix, short_runs(ranges, tile_rows))
+                if is_mixed
+                else tiles.permuted(matrix, replace(chunk, ranges=ranges).positions, tile_rows, random)
+            ):
                 yield tile, labels[offset:][picks], row_weights[offset:][picks]
 
     def losses(self, lanes: np.ndarray, active: np.ndarray, *rows: Any) -> np.ndarray:

@@ -15,9 +15,8 @@ from glas import simd
 from glas.models.linear.losses import Loss
 from glas.models.spin_lock import acquire, release
 
-LOOK_AHEAD = np.uint64(48)  # non-zeros; a tile's slots end in this many spare ones, of any value
-_ROWS_AHEAD = 4
-_PACES = np.uint64(2)
+LOOK_AHEAD = np.uint64(128)  # non-zeros; a tile's slots end in this many spare ones, of any value
+_ONE, _PACES = np.uint64(1), np.uint64(2)
 
 
 @glade.jit(inline=True, _nrt=False)
@@ -25,29 +24,33 @@ def _entries(offsets: Any, row: int) -> range:
     return range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
 
 
-@glade.jit
-def gather(matrix: Any, rows: Any, slot_of: Any, tile: Any) -> None:
-    """Fills the tile, whose offsets are given, with these rows: in float32, and with slots for features."""
-    offsets, indices, values = matrix
-    starts, slots, numbers = tile
-    for i in range(len(rows)):
-        coming = rows[
-            min(i + _ROWS_AHEAD, len(rows) - 1)
-        ]  # a random order, which the processor cannot foresee
-        for entry in range(offsets[coming], offsets[coming + 1] + 15, 16):
-            simd.prefetch(indices, entry)
-            simd.prefetch(values, entry)
-        source, place = np.uint64(offsets[rows[i]]), np.uint64(starts[i])
-        for k in range(np.uint64(starts[i + 1] - starts[i])):
-            slots[place + k], numbers[place + k] = indices[source + k], values[source + k]
-    for entry in range(starts[-1]):
-        slots[entry] = slot_of[slots[entry]]
+@functools.cache
+def _scores_of(width: int) -> Any:
+    @glade.jit(inline=True, fastmath=True, _nrt=False)
+    def scores(tile: Any, row: int, lanes: Any, stride: Any, base: Any) -> Any:
+        """The row's score in `width` lanes. Two sums at once hide the time that an addition takes."""
+        starts, slots, values = tile
+        entry, stop = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        even, odd = simd.load(lanes, (len(lanes) - 1, base), width), simd.splat(np.float32(0), width)
+        while entry + _ONE < stop:
+            simd.prefetch(lanes, slots[entry + LOOK_AHEAD] * stride + base)
+            even = simd.fma(simd.load(lanes, slots[entry] * stride + base, width), values[entry], even)
+            entry += _ONE
+            simd.prefetch(lanes, slots[entry + LOOK_AHEAD] * stride + base)
+            odd = simd.fma(simd.load(lanes, slots[entry] * stride + base, width), values[entry], odd)
+            entry += _ONE
+        if entry < stop:
+            simd.prefetch(lanes, slots[entry + LOOK_AHEAD] * stride + base)
+            even = simd.fma(simd.load(lanes, slots[entry] * stride + base, width), values[entry], even)
+        return even + odd
+
+    return scores
 
 
 @functools.cache
 def trainer(loss: Loss, width: int, lane_count: int, has_l1: bool) -> Any:
     """The kernel that moves the `width` candidates from lane `first` on."""
-    terms = loss.terms
+    terms, scores = loss.terms, _scores_of(width)
 
     @glade.jit(fastmath=True, _nrt=False)
     def train_sparse(
@@ -70,11 +73,8 @@ def trainer(loss: Loss, width: int, lane_count: int, has_l1: bool) -> Any:
         intercept, ring = len(lanes) - 1, len(slopes) - 1
         for i in range(len(labels)):
             acquire(lock)
-            score = simd.load(lanes, (intercept, first), width)
             # Weights are fetched ahead during the dot, and paces during the update, to spread the load.
-            for entry in _entries(offsets, i):
-                simd.prefetch(lanes, slots[entry + LOOK_AHEAD] * stride + base)
-                score = simd.fma(simd.load(lanes, slots[entry] * stride + base, width), values[entry], score)
+            score = scores(tile, i, lanes, stride, base)
             slope = terms(score, simd.splat(labels[i], width), np.float32(0))[1]
             simd.store(slopes, (i & ring, 0), slope * row_weights[i])
 
@@ -107,18 +107,14 @@ def trainer(loss: Loss, width: int, lane_count: int, has_l1: bool) -> Any:
 @functools.cache
 def scorer(loss: Loss, width: int) -> Any:
     """The kernel that adds to `losses` those of the `width` frozen candidates from lane `first` on."""
-    terms = loss.terms
+    terms, scores = loss.terms, _scores_of(width)
 
     @glade.jit(fastmath=True, _nrt=False)
     def score_sparse(tile: Any, labels: Any, row_weights: Any, lanes: Any, first: int, losses: Any) -> None:
-        offsets, slots, values = tile
         stride, base = np.uint64(lanes.shape[1]), np.uint64(first)
         total = simd.load(losses, first, width)
         for i in range(len(labels)):
-            score = simd.load(lanes, (len(lanes) - 1, first), width)
-            for entry in _entries(offsets, i):
-                simd.prefetch(lanes, slots[entry + LOOK_AHEAD] * stride + base)
-                score = simd.fma(simd.load(lanes, slots[entry] * stride + base, width), values[entry], score)
+            score = scores(tile, i, lanes, stride, base)
             value = terms(score, simd.splat(labels[i], width), np.float32(0))[0]
             total += simd.convert(value * row_weights[i], np.float64)
         simd.store(losses, first, total)
