@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba.core.dispatcher import Dispatcher
 from numba.core.types import Type as NumbaType
 from numba.core.typing.templates import builtin_registry
@@ -99,6 +100,8 @@ class _Description:
             case NumbaType():
                 layout = (getattr(value, "fields", ()), getattr(value, "types", ()))
                 return value.name + self.of(layout) + self.of(type(value))
+            case ir.Type():  # its pickle changes once it has been printed
+                return str(value)
             case Dispatcher():
                 return self.of((value.py_func, value.targetoptions, value.locals))
             case types.ModuleType() if user is not None and not built_into_numba(value):

@@ -237,3 +237,14 @@ def test_the_checks_for_authors_pass_a_sound_gla_and_fail_a_broken_merge(orders,
     for check in (glade.testing.check_merge_laws, glade.testing.check_splits):
         with pytest.raises(AssertionError):
             check(Forgetful(), orders)
+
+
+def test_a_kernels_name_does_not_depend_on_what_was_compiled_before():
+    from llvmlite import ir
+
+    from glade.authoring.fingerprint import fingerprint
+
+    kind = ir.VectorType(ir.IntType(32), 3)
+    before = fingerprint(kind)
+    str(kind)  # as compiling does
+    assert fingerprint(kind) == before != fingerprint(ir.VectorType(ir.IntType(32), 4))
