@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from typing import Any, get_args
 
 import numpy as np
@@ -42,20 +43,35 @@ def generated_sparse(bench: Bench) -> glade.Table:
     return data_gen.Sparse(rows=size, width=size).write(bench.folder / "sparse")
 
 
-def against_a_grid(bench: Bench, name: str, table: glade.Table) -> None:
+def against_a_grid(bench: Bench, name: str, table: glade.Table, stops_early: bool = False) -> None:
+    """No plain run can beat the optimum. So once ours is within 1% of that, and the runs so far have taken
+    three times as long, the rest of the grid could only improve both figures, and `stops_early` skips it."""
     problem, steps = problem_of(table, "logistic"), np.geomspace(1e-3, 10, bench.size(full=16, quick=2))
     with glade.Engine() as engine:
+        optimum = judged(problem, engine.run(glas.Logistic(), table).value) if stops_early else None
+        for warm_up in (
+            replace(FIVE_PASSES, max_iterations=2),
+            replace(FIVE_PASSES, step=0.1, max_iterations=1),
+        ):
+            engine.run(warm_up, table)
         for parallel in get_args(Parallel):
             gla = replace(FIVE_PASSES, parallel=parallel)
-            for warm_up in (replace(gla, max_iterations=2), replace(gla, step=0.1, max_iterations=1)):
-                engine.run(warm_up, table)
-            ours = engine.run(gla, table)
-            grid = [engine.run(replace(gla, step=step), table) for step in steps]
-            best = min(grid, key=lambda result: result.value.objective)
-            gap = relative_gap(judged(problem, ours.value), judged(problem, best.value))
-            share = ours.seconds / sum(result.seconds for result in grid)
-            bench.record(f"{name}, {parallel}: above the grid's best", 100 * gap, "%", at_most=1)
-            bench.record(f"{name}, {parallel}: share of the grid's time", share, at_most=1 / 3)
+            ours, grid = engine.run(gla, table), []
+            reached = judged(problem, ours.value)
+            for step in steps:
+                grid.append(engine.run(replace(gla, step=step), table))
+                share = ours.seconds / sum(result.seconds for result in grid)
+                if optimum and relative_gap(reached, optimum) <= 0.01 and share <= 1 / 3:
+                    rival, best = "the optimum", optimum
+                    break
+            else:
+                winner = min(grid, key=lambda result: result.value.objective)
+                rival, best = "the grid's best", judged(problem, winner.value)
+            title = f"{name}, {parallel}"
+            bench.record(f"{title}: above {rival}", 100 * relative_gap(reached, best), "%", at_most=1)
+            bench.record(
+                f"{title}: share of the time of {len(grid)} of the grid's runs", share, at_most=1 / 3
+            )
 
 
 @case
@@ -70,7 +86,7 @@ def sgd_grid(bench: Bench) -> None:
 @case
 def sgd_grid_sparse(bench: Bench) -> None:
     """The same on the generated sparse set."""
-    against_a_grid(bench, "generated sparse", generated_sparse(bench))
+    against_a_grid(bench, "generated sparse", generated_sparse(bench), stops_early=True)
 
 
 @case
@@ -87,6 +103,36 @@ def sgd_narrow(bench: Bench) -> None:
         optimum = replace(problem, features=data["features"] - data["features"].mean(axis=0)).optimum()
         gap = relative_gap(judged(problem, glade.run(FIVE_PASSES, data).value), optimum)
         bench.record(f"{name}: above the optimum", 100 * gap, "%", at_most=2)
+
+
+def public_rows(bench: Bench, file: str, label: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """A CSV file with this label, or a LIBSVM file, as dense features and labels of -1 and +1."""
+    import pandas as pd
+    from sklearn.datasets import load_svmlight_file
+
+    if label is None:
+        features, labels = load_svmlight_file(bench.public(file), dtype=np.float32)
+        return features.toarray(), labels
+    frame = pd.read_csv(bench.public(file))
+    labels = np.where(frame.pop(label) > 0, 1, -1)
+    return np.ascontiguousarray(frame, np.float64), labels
+
+
+@case
+def sgd_separable(bench: Bench) -> None:
+    """Five speculative passes on narrow public tables that are nearly separable, against the optimum."""
+    files = [("csv/wdbc.csv", "target"), ("csv/shuttle.csv.gz", "anomaly"), ("libsvm/w8a.gz", None)]
+    trainers = {"logistic": glas.Logistic, "hinge": glas.SVM}
+    for file, label in bench.size(full=files, quick=files[:1]):
+        features, labels = public_rows(bench, file, label)
+        table = glade.as_table({"features": features, "label": labels})
+        for loss, l1 in bench.size(full=list(product(trainers, (0, 1))), quick=[("logistic", 0)]):
+            problem, batch = LinearProblem(features, labels, loss, l1, 1 - l1), trainers[loss](l1=l1)
+            optimum = judged(problem, glade.run(batch, table).value)
+            gla = replace(batch, method="sgd", max_iterations=5)
+            reached = [judged(problem, glade.run(gla, table, seed=seed).value) for seed in range(3)]
+            title = f"{file}, {loss}, {'L1' if l1 else 'L2'}: above the optimum, median of 3 seeds"
+            bench.record(title, 100 * relative_gap(float(np.median(reached)), optimum), "%", at_most=2)
 
 
 @case
