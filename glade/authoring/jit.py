@@ -77,6 +77,8 @@ class Compiled(CPUDispatcher):
     def _load_or_compile(self, signature: Any, key: str) -> Any:
         # Symbols are named after the function, and two of one name would be confused when loaded.
         self.py_func.__qualname__ = f"{self.py_func.__name__}_{key}"
+        # Loading imports the function's module, and a worker may not have a user's.
+        module, self.py_func.__module__ = self.py_func.__module__, __name__
         try:
             if Compiled._depth > 1:  # a helper, which is stored as part of its caller
                 return super().compile(signature)
@@ -85,7 +87,7 @@ class Compiled(CPUDispatcher):
                 return super().compile(signature)
         finally:
             self._cache = numba.core.caching.NullCache()
-            self.py_func.__qualname__ = self.__qualname__
+            self.py_func.__qualname__, self.py_func.__module__ = self.__qualname__, module
 
 
 def _arguments(signature: Any) -> tuple[Any, ...]:
