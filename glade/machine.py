@@ -36,6 +36,11 @@ def usable_cores() -> int:
     return min([cores, *_core_quotas()])
 
 
+def is_single_threaded() -> bool:
+    """Libraries' own threads count. False where the system does not say."""
+    return len(list(Path("/proc/self/task").glob("*"))) == 1
+
+
 @functools.cache
 def _memory_limits() -> list[tuple[Path, int]]:
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

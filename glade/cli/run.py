@@ -21,18 +21,22 @@ from glade.cli.text import printable
 from glade.errors import InputError
 
 ROWS_ON_A_TERMINAL = 40
+ENGINE_OPTIONS = ("workers", "cluster")
 JSON_FIELDS = ("value", "low", "high", "exact", "rows", "rows_read", "seconds", "notes", "interrupted")
 
 
 def run_config(path: Path, overrides: Sequence[str], resume: bool, as_json: bool) -> None:
     config = read_config(path, overrides)
     _check_outputs(config)
-    if "cluster" in config.run_options and not config.data_options:
-        data: Any = data_argument(config.sources)  # the tables may lie only on the workers' disks
-    else:
-        data = open_data(config.sources, config.data_options, config.gla)
+    place = {name: config.run_options.get(name) for name in ENGINE_OPTIONS}
     trail: list[tuple[int, list[Answer]]] = []
-    result = _follow(config, data, resume, trail)
+    with glade.Engine(**place) as engine:
+        engine.start_early(config.gla)
+        if place["cluster"] and not config.data_options:
+            data: Any = data_argument(config.sources)  # the tables may lie only on the workers' disks
+        else:
+            data = open_data(config.sources, config.data_options, config.gla)
+        result = _follow(config, _results(engine, config, data, resume), trail)
     answers = answers_of(config, result)
     try:
         _save(config, result, answers, trail)
@@ -57,12 +61,14 @@ def _check_outputs(config: Config) -> None:
         raise InputError("output.report needs the report extra: pip install jinja2 matplotlib")
 
 
-def _follow(config: Config, data: Any, resume: bool, trail: list[tuple[int, list[Answer]]]) -> "glade.Result":
+def _follow(
+    config: Config, results: Iterator["glade.Result"], trail: list[tuple[int, list[Answer]]]
+) -> "glade.Result":
     """The last result of the run, or the best one before Ctrl-C. `trail` gathers what the report plots."""
     result = None
     try:
         with watching(config) as watch:
-            for result in _results(config, data, resume):
+            for result in results:
                 watch(result)
                 if config.output.report:
                     from glade.cli.report import plottable
@@ -77,13 +83,14 @@ def _follow(config: Config, data: Any, resume: bool, trail: list[tuple[int, list
     return result
 
 
-def _results(config: Config, data: Any, resume: bool) -> Iterator["glade.Result"]:
-    options = {"checkpoint": _checkpoint_of(config, resume), "resume": resume, **config.run_options}
+def _results(engine: "glade.Engine", config: Config, data: Any, resume: bool) -> Iterator["glade.Result"]:
+    options = {name: value for name, value in config.run_options.items() if name not in ENGINE_OPTIONS}
+    options |= {"checkpoint": _checkpoint_of(config, resume), "resume": resume}
     # Estimates for many groups slow a scan, so they are made only where someone will see them.
     if config.is_grouped and not (is_live() or config.output.report):
-        yield glade.run(config.gla, data, **options)
+        yield engine.run(config.gla, data, **options)
     else:
-        yield from glade.stream(config.gla, data, **options)
+        yield from engine.stream(config.gla, data, **options)
 
 
 def _checkpoint_of(config: Config, resume: bool) -> Path | None:

@@ -59,6 +59,10 @@ class Engine:
     def close(self) -> None:
         self._executors.close()
 
+    def start_early(self, gla: GLA) -> None:
+        """Fork the processes that `gla` will need, if no thread has started yet. Later they are spawned."""
+        self._executors.start_early(gla)
+
     def table(self, data: Any, columns: list[str] | None = None) -> Table:
         """The table that a run on `data` reads. On a cluster it has a schema and statistics only."""
         return self._cluster.table(data) if self._cluster else table_for(data, {}, columns)

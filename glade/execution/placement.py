@@ -8,6 +8,7 @@ from glade.authoring.gla import GLA
 from glade.execution.executor import Session
 from glade.execution.run import Run
 from glade.execution.threads import ThreadSession
+from glade.machine import is_single_threaded
 from glade.storage.table import Table
 
 if TYPE_CHECKING:
@@ -39,6 +40,10 @@ class Executors:
                 executor.close()
         self._threads = self._processes = None
 
+    def start_early(self, gla: GLA) -> None:
+        if not (self.cluster or _is_standard(gla)) and is_single_threaded():
+            self._pool().fork()
+
     def sessions(self, gla: GLA, run: Run) -> Callable[[Table], Session]:
         """A function that gives the session for the run's next scan of a table.
 
@@ -64,11 +69,15 @@ class Executors:
         return ThreadSession(table, self._workers, self._threads)
 
     def _on_processes(self, table: Table) -> Session:
-        from glade.execution.pool import ProcessPool
         from glade.execution.processes import ProcessSession
 
+        return ProcessSession(table, self._pool())
+
+    def _pool(self) -> "ProcessPool":
+        from glade.execution.pool import ProcessPool
+
         self._processes = self._processes or ProcessPool(self._workers)
-        return ProcessSession(table, self._processes)
+        return self._processes
 
 
 def _is_standard(value: Any) -> bool:

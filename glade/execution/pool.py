@@ -24,8 +24,6 @@ from glade.execution.worker import serve
 log = logging.getLogger("glade")
 
 _ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-# Otherwise glibc returns each chunk's temporaries to the system, and faults them in again for the next.
-_ENVIRONMENT |= {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(24 << 20)}
 _starting = threading.Lock()
 
 
@@ -43,6 +41,12 @@ class ProcessPool:
         self.close = functools.partial(_stop, self._running, os.getpid())
         weakref.finalize(self, self.close)
 
+    def fork(self) -> None:
+        """Start the workers as copies of this process, which spares them its imports."""
+        with self._lock:
+            for worker in set(range(self.workers)) - self._running.keys():
+                self._start(worker, "fork")
+
     def exchange(self, messages: dict[int, bytes], interdependent: bool) -> dict[int, Any]:
         """Send these workers their messages. Returns their answers, or a `Death`, which the next call mends.
 
@@ -51,7 +55,7 @@ class ProcessPool:
         with self._lock:
             try:
                 for worker in messages.keys() - self._running.keys():
-                    self._start(worker)
+                    self._start(worker, "spawn")  # forking a process that has threads can deadlock
                 return self._exchange(messages, interdependent)
             except BaseException:
                 self.close()  # some are in the middle of a task
@@ -78,11 +82,11 @@ class ProcessPool:
                 break
         return answers
 
-    def _start(self, worker: int) -> None:
-        context = multiprocess.get_context("spawn")  # forking a process that has threads can deadlock
+    def _start(self, worker: int, method: str) -> None:
+        context = multiprocess.get_context(method)
         ours, theirs = context.Pipe()
         process = context.Process(target=serve, args=(theirs,), name="glade worker", daemon=True)
-        with _as_workers_should_start():
+        with _as_workers_should_start(method):
             process.start()
             self._running[worker] = process, ours
         theirs.close()
@@ -109,10 +113,11 @@ def _stop(running: dict[int, tuple[Any, Any]], owner: int) -> None:
 
 
 @contextlib.contextmanager
-def _as_workers_should_start() -> Iterator[None]:
+def _as_workers_should_start(method: str) -> Iterator[None]:
     """Deaf to Ctrl-C, with one BLAS thread, and without running the user's script again."""
     with _starting:
-        resource_tracker.ensure_running()  # which would otherwise undo the signal mask
+        if method == "spawn":
+            resource_tracker.ensure_running()  # which would otherwise undo the signal mask
         main, environment = sys.modules["__main__"], {name: os.environ.get(name) for name in _ENVIRONMENT}
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         sys.modules["__main__"] = types.ModuleType("__main__")

@@ -1,5 +1,6 @@
 """A worker process: it runs tasks until its pipe closes."""
 
+import ctypes
 import logging
 import os
 import pickle
@@ -16,18 +17,29 @@ from glade.errors import GladeError
 from glade.execution.arena import Arena, Parcels
 from glade.execution.task import OutOfTime
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def serve(pipe: Any) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     log = logging.getLogger("glade")
-    log.addHandler(_Forward(pipe))
+    log.handlers, log.propagate = [_Forward(pipe)], False
     log.setLevel(logging.INFO)
+    np.random.seed()  # or forked workers would all draw the same numbers
+    _keep_freed_memory()
     try:
         worker = _Worker(Arena(recv_handle(pipe)))
         while True:
             pipe.send_bytes(worker.answer(pipe.recv_bytes()))
     except (EOFError, OSError):
         os._exit(0)
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise glibc returns each chunk's temporaries to the system, and faults them in for the next."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 24 << 20)
 
 
 def _exit_with_parent() -> None:

@@ -6,9 +6,11 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 
 import glade
@@ -51,6 +53,42 @@ class SlowSum(glade.GLA):
         state.total += chunk.x.sum()
 """
 
+DRAWS = """
+import os
+import time
+
+import numpy as np
+
+import glade
+
+np.random.seed(0)
+
+
+class Draws(glade.GLA):
+    def init(self):
+        return {"total": glade.Additive()}
+
+    def accumulate(self, state, chunk):
+        os.write(1, f"[{os.getpid()}, {np.random.rand()}, {os.getppid()}]\\n".encode())
+        time.sleep(60)
+"""
+
+TOTAL = """
+import threading
+
+import glade
+
+
+class Total(glade.GLA):
+    def init(self):
+        return {"total": glade.Additive()}
+
+    @glade.row_kernel
+    def accumulate(state, row):
+        state.total += row.x
+"""
+THREAD = "threading.Thread(target=threading.Event().wait, daemon=True).start()"
+
 
 @pytest.fixture
 def job(tmp_path):
@@ -89,6 +127,34 @@ def test_ctrl_c_saves_the_best_result_and_resume_goes_on(job, cli):
     changed = cli("run", job, "--resume", "--set", "gla.last=4")
     assert changed.code == 2 and "has changed" in changed.err
     assert cli("run", job, "--resume", "--json").json["value"] == 103
+
+
+def test_forked_workers_draw_their_own_numbers_and_end_with_a_killed_command(job):
+    job.with_name("draws.py").write_text(DRAWS)
+    command = [*GLADE, "run", job, "--set", "gla.name=draws.py:Draws", "--set", "run.workers=2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        pids, draws, parents = zip(*(json.loads(process.stdout.readline()) for _ in range(2)), strict=True)
+        workers = list(map(psutil.Process, pids))
+        process.kill()
+    assert parents == (process.pid, process.pid) and draws[0] != draws[1]
+    assert process.pid not in pids
+    for _ in range(100):
+        if not (alive := [one for one in workers if one.is_running() and one.status() != "zombie"]):
+            break
+        time.sleep(0.05)
+    assert not alive
+
+
+def test_a_kernel_in_a_users_file_compiles_once_for_forked_and_spawned_workers(job):
+    command = [*GLADE, "run", job, "--set", "gla.name=total.py:Total"]
+    environment = os.environ | {"GLADE_CACHE": str(job.with_name("cache"))}
+
+    def compilations(with_a_thread):
+        job.with_name("total.py").write_text(TOTAL + THREAD * with_a_thread)
+        finished = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        return finished.stderr.count("compiling")
+
+    assert [compilations(True), compilations(True), compilations(False)] == [1, 0, 0]
 
 
 def test_a_terminal_gets_a_live_view_and_standard_output_only_the_result(job):
