@@ -8,6 +8,7 @@ from .direction import SAFETY, Proposal, Proposing, Steepest
 from .heavy import HeavyWeights
 
 FEWEST_PAIRS, MOST_PAIRS = 6, 30
+SETTLED = 0.01  # an iteration's relative gain
 SINGLE_PRECISION_FROM = 20_000  # weights; beyond this, reading the history takes much of an iteration
 
 
@@ -29,6 +30,8 @@ class QuasiNewton(Steepest):
         self.steps, self.changes = np.empty((2, pairs, objective.size), real)
         self.products = np.zeros((pairs, pairs))  # of each step with each later change in the gradient
         self.order: list[int] = []  # the rows in use, oldest first
+        self.diagonal: np.ndarray | None = None
+        self.inverse = (1 / self.scales).astype(real)
         self.previous: Point | None = None
         self.heavy: HeavyWeights | None = None
         self.is_surveyed = self.moves_heavy = False
@@ -58,14 +61,14 @@ class QuasiNewton(Steepest):
         self.previous = None
 
     def _direction(self, point: Point) -> tuple[np.ndarray, float]:
+        self._precondition(point)
         if self.previous is not None and self.previous is not point:
             self._remember(self.previous, point)
         self.previous, penalty = point, self.objective.penalty
         slope = penalty.least_slope(point.weights, point.gradient)
-        inverse = self._inverse_diagonal(point)
+        inverse = self.inverse
         if penalty.l1:
-            stuck = (point.weights == 0) & (slope == 0)
-            inverse[stuck] = 0
+            inverse = inverse * ((point.weights != 0) | (slope != 0))
         direction = self._two_loops(slope, inverse)
         if penalty.l1:
             w, p, g = map(penalty.penalised, (point.weights, direction, slope))
@@ -78,12 +81,17 @@ class QuasiNewton(Steepest):
     def _is_tame(self) -> bool:
         return bool(self.scales.min() > 1e-20 and self.scales.max() < 1e30)
 
-    def _inverse_diagonal(self, point: Point) -> np.ndarray:
+    def _precondition(self, point: Point) -> None:
+        """Follows the Hessian's diagonal until the objective has all but settled, which spares later passes."""
         if point.diagonal is None:
-            return (1 / self.scales).astype(self.steps.dtype)
-        diagonal = point.diagonal + 1e-4 * self.scales
+            point.diagonal = self.diagonal
+            return
+        self.diagonal, diagonal = point.diagonal, point.diagonal + 1e-4 * self.scales
         self.objective.penalty.add_curvature(diagonal)
-        return np.reciprocal(diagonal, dtype=self.steps.dtype)
+        self.inverse = np.reciprocal(diagonal, dtype=self.inverse.dtype)
+        # Under an L1 penalty the weights in play keep changing, and so does their curvature.
+        if self.previous and not self.objective.penalty.l1:
+            self.curved = not 0 < self.previous.value - point.value < SETTLED * abs(point.value)
 
     def _remember(self, before: Point, after: Point) -> None:
         row = self.order.pop(0) if len(self.order) == len(self.steps) else len(self.order)

@@ -83,8 +83,8 @@ class StepLadder:
         self.centre = 1.0
 
     def draw(self, count: int) -> np.ndarray:
-        between = np.geomspace(1e-5, 6, max(count - len(self.RUNGS), 0))
-        return self.centre * np.concatenate([self.RUNGS[:count], between])
+        more = np.geomspace(1e-5, 6, count - len(self.RUNGS)) if count > len(self.RUNGS) else []
+        return self.centre * np.concatenate([self.RUNGS[:count], more])
 
     def update(self, draws: np.ndarray, losses: np.ndarray, baseline: float = np.inf) -> None:
         self.centre = 1.0 if (losses < baseline).any() else draws.min() / 4

@@ -34,6 +34,8 @@ class Line:
 
     def weights(self, candidate: int) -> np.ndarray:
         step = self.steps[candidate]
+        if step == 1:
+            return self.origin + self.direction
         return self.origin + step * self.direction if step else self.origin
 
 

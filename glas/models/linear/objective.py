@@ -35,7 +35,7 @@ class LinearObjective(FeatureObjective):
         self.constants = np.flatnonzero((self.spread == 0) & (features.mean != 0))
         self.label_shift = target.mean if loss is SQUARED and fit_intercept else 0.0
         self.smoothing = FIRST_SMOOTHING if loss.corner else 0.0
-        self.real: Any = _sparse_type(features, loss) if features.is_sparse else np.dtype(features.dtype).type
+        self.real: Any = _sparse_type(features, bool(loss.corner or l1)) if features.is_sparse else np.dtype(features.dtype).type
         # The features, and the intercept, whose float32 sums need emptying.
         self.common = np.empty(0, np.intp)
         if features.is_sparse and self.real is np.float32:
@@ -163,10 +163,10 @@ class LinearObjective(FeatureObjective):
         return linear_stochastic(self)
 
 
-def _sparse_type(features: Features, loss: Loss) -> Any:
+def _sparse_type(features: Features, has_corner: bool) -> Any:
     """Float32 where a model too wide for the cache would gain from it, and no feature needs more digits."""
     # Descent on a corner ends with many tiny gains, which rounding hides unless there are many rows.
-    if features.width <= CACHED_FEATURES or (loss.corner and features.table_rows < 200_000):
+    if features.width <= CACHED_FEATURES or (has_corner and features.table_rows < 200_000):
         return np.float64
     variance, squared_mean = features.variance, features.mean**2
     is_tame = (variance < 100) & (squared_mean <= 100 * variance) & ((variance > 1e-24) | (variance == 0))
