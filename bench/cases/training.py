@@ -1,12 +1,13 @@
 """Time to a given gap for linear models, against the fastest of scikit-learn, LIBLINEAR, Snap ML and glum.
 
-Each peer is stopped at the least effort that reaches the gap. Ours is given the gap as its tolerance, so its
-time includes proving that it got there. Snap ML and the dual solvers of LIBLINEAR penalise the intercept, so
-they are scored on that objective.
+Each peer is stopped at the least effort that reaches the gap, or given up once it is clearly past the target.
+Ours is given the gap as its tolerance, so its time includes proving that it got there. Snap ML and the dual
+solvers of LIBLINEAR penalise the intercept, so they are scored on that objective.
 """
 
 import statistics
 import timeit
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,19 @@ import data_gen
 import glade
 import glas
 from bench import Bench, case
-from bench.evaluator import LinearProblem, relative_gap
-from bench.linear_peers import Peers, Solution
+from bench.evaluator import LinearProblem
+from bench.iterates import Solution
+from bench.linear_peers import Peers
+
+DENSE_MEAN = 10  # the target for the geometric mean
+NEWTON = "newton-cholesky float64"
+# Rows, width and whether the features are correlated; the target; and the peer that is likely to be fastest.
+DENSE_TABLES = [
+    ("generated, correlated", (2_000_000, 200, True), 10, NEWTON),
+    ("generated, independent", (2_000_000, 200, False), 5, "lbfgs"),
+    ("generated, independent", (10_000_000, 20, False), 5, "lbfgs"),
+    ("generated, correlated", (200_000, 1000, True), 5, NEWTON),
+]
 
 
 def contest(
@@ -26,11 +38,12 @@ def contest(
     gap: float,
     target: float,
     first: str,
+    lead: float = 0,
     quick_enough: float = 0,
 ) -> Any:
     """`first` names the peers that are likely to be fastest. A quick run tries only those.
 
-    The target is waived if we take less than `quick_enough` seconds.
+    Peers are followed up to the target or `lead`. The target is waived below `quick_enough` seconds.
     """
     table = glade.as_table({"features": problem.features, "label": problem.y})
     trainer = glas.SVM if problem.loss == "hinge" else glas.Logistic
@@ -39,29 +52,15 @@ def contest(
         model = glade.run(trainer(l1=problem.l1, l2=problem.l2, tolerance=tolerance), table).value
         return Solution(model.coef, model.intercept)
 
-    best = ours(gap / 20)  # this also leaves the per-column statistics with the table
-    optimum = problem.objective(best.coef, best.intercept)
-
-    def intercept_penalty(solution: Solution) -> float:
-        return problem.l1 * abs(solution.intercept) + problem.l2 / 2 * solution.intercept**2
-
-    def score(solution: Solution) -> float:
-        objective = problem.objective(solution.coef, solution.intercept)
-        if not solution.penalises_intercept:
-            return relative_gap(objective, optimum)
-        # Its own optimum is at most our model's value on its objective, so this errs in the peer's favour.
-        return relative_gap(objective + intercept_penalty(solution), optimum + intercept_penalty(best))
-
+    peers = Peers(problem, ours(gap / 20), gap)  # this also leaves the per-column statistics with the table
     is_quick = quick_enough and min(timeit.repeat(ours, number=1)) < quick_enough
-    peers = Peers(problem).contenders(first)
-    return bench.compare(
+    return peers.compare(
+        bench,
         f"{title}, {len(problem.y):,} x {problem.features.shape[1]:,}, to a gap of {gap:g}",
-        {"glade": ours} | {name: peer for name, peer in peers.items() if first in name or not bench.quick},
-        score=score,
-        accept=lambda found: found <= gap,
-        score_name="gap",
+        ours,
+        peers.contenders(first, only=bench.size(full="", quick=first)),
+        lead=max(lead, target),
         target=None if is_quick else target,
-        repeats=bench.size(full=3, quick=1),
     )["speedup"]
 
 
@@ -83,25 +82,24 @@ def sparse(bench: Bench, **objective: Any) -> LinearProblem:
 @case
 def logistic_dense(bench: Bench) -> None:
     """Logistic regression on five dense tables."""
-    newton, lbfgs = "newton-cholesky float64", "lbfgs float32"
+    on_dense = partial(contest, bench, gap=1e-4, lead=DENSE_MEAN)
     speedups = [
-        contest(bench, "generated, correlated", dense(bench, 2_000_000, 200, True), 1e-4, 10, newton),
-        contest(bench, "generated, independent", dense(bench, 2_000_000, 200, False), 1e-4, 5, lbfgs),
-        contest(bench, "generated, independent", dense(bench, 10_000_000, 20, False), 1e-4, 5, lbfgs),
-        contest(bench, "generated, correlated", dense(bench, 200_000, 1000, True), 1e-4, 5, newton),
+        on_dense(title, dense(bench, *shape), target=target, first=first)
+        for title, shape, target, first in DENSE_TABLES
     ]
     if not bench.quick:
         rows = np.loadtxt(bench.public("csv/covtype.csv.gz"), np.float32, delimiter=",", skiprows=1)
         covtype = LinearProblem(np.ascontiguousarray(rows[:, :-1]), np.where(rows[:, -1] == 2, 1.0, -1.0))
-        speedups.append(contest(bench, "covtype", covtype, 1e-4, 5, newton))
+        speedups.append(on_dense("covtype", covtype, target=5, first=NEWTON))
     if None not in speedups:
-        bench.record("the geometric mean", statistics.geometric_mean(speedups), "x the speed", at_least=10)
+        mean = statistics.geometric_mean(speedups)
+        bench.record("the geometric mean is at least", mean, "x the speed", at_least=DENSE_MEAN)
 
 
 @case
 def logistic_sparse(bench: Bench) -> None:
     """Logistic regression on a million sparse features."""
-    contest(bench, "generated, sparse", sparse(bench), 1e-3, 4, "LIBLINEAR")
+    contest(bench, "generated, sparse", sparse(bench), 1e-3, 4, "Snap ML dual")
 
 
 @case

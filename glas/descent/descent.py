@@ -66,6 +66,9 @@ class Descent:
         else:  # it learns from differences of gradients, which sampling noise would swamp
             self.direction, self.sampling = QuasiNewton(objective, rows, 0.7 * spare), Exact()
             self.reserve = newton
+            objective.smoothing /= (
+                10  # the widest stages are for Newton steps, which overshoot a narrow corner
+            )
         if not (options.approximate and self.sampling.pays):
             self.sampling = Exact()
         is_steepest = options.method == "bgd"

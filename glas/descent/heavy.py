@@ -15,19 +15,25 @@ class HeavyWeights:
 
     objective: Objective
     places: np.ndarray
-    correlations: np.ndarray
+    shape: np.ndarray
 
-    def minimise(self, point: Point, scales: np.ndarray) -> tuple[np.ndarray, float]:
-        """The best move of the weights at `places`, and its gain. `scales` guess at the diagonal."""
+    def minimise(self, point: Point, scales: np.ndarray) -> tuple[np.ndarray, float, float]:
+        """The best move of the weights at `places`, its gain, and the most that the gain could be.
+
+        `scales` stand in for the Hessian's diagonal where the point lacks it.
+        """
         penalty = replace(self.objective.penalty, free=0)
-        moves, gains = [], 0.0
+        moves, gains, most = [], 0.0, 0.0
         for group in self.places:
-            guess = scales[group]
-            lengths = np.sqrt(guess if point.diagonal is None else point.diagonal[group] + 1e-4 * guess)
-            hessian = self.correlations * lengths * lengths[:, None]
+            diagonal = (
+                scales[group] if point.diagonal is None else point.diagonal[group] + 1e-4 * scales[group]
+            )
+            # One factor for all, since any other scaling would turn the valleys aside.
+            factors = diagonal / self.shape.diagonal()
+            hessian = factors.mean() * self.shape
             penalty.add_curvature(np.einsum("ii->i", hessian))
             quadratic = Quadratic(hessian, penalty, self.objective.precision)
             move, gain = quadratic.minimise(point.weights[group], point.gradient[group])
             moves.append(move)
-            gains += gain
-        return np.array(moves), gains
+            gains, most = gains + gain, most + gain * factors.mean() / factors.min()
+        return np.array(moves), gains, most

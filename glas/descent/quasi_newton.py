@@ -45,14 +45,14 @@ class QuasiNewton(Steepest):
         direction, decrement = self._direction(point)
         if self.heavy is None:
             return Proposal(direction, decrement)
-        move, gain = self.heavy.minimise(point, self.scales)
+        move, gain, most = self.heavy.minimise(point, self.scales)
         self.moves_heavy = gain > 2 * decrement
         if self.moves_heavy:
             # Such a step says nothing of the curvature that the other steps meet.
             direction, self.previous = np.zeros_like(direction), None
             direction[self.heavy.places] = move
             direction = self.objective.balanced(direction)
-        return Proposal(direction, max(decrement, gain), heavy=self.heavy.places, heavy_gap=SAFETY * gain)
+        return Proposal(direction, max(decrement, gain), heavy=self.heavy.places, heavy_gap=SAFETY * most)
 
     def move(self, weights: np.ndarray, direction: np.ndarray, step: float) -> np.ndarray:
         return step * direction if self.moves_heavy else super().move(weights, direction, step)
@@ -66,23 +66,31 @@ class QuasiNewton(Steepest):
             self._remember(self.previous, point)
         self.previous, penalty = point, self.objective.penalty
         slope = penalty.least_slope(point.weights, point.gradient)
-        inverse = self.inverse
+        count = len(self.order)
+        steps, changes = self.steps[:count], self.changes[:count]
         if penalty.l1:
-            inverse = inverse * ((point.weights != 0) | (slope != 0))
-        direction = self._two_loops(slope, inverse)
-        if penalty.l1:
+            free = np.flatnonzero((point.weights != 0) | (slope != 0))
+            steps, changes = steps.take(free, axis=1), changes.take(free, axis=1)
+            direction = np.zeros_like(slope)
+            direction[free] = _two_loops(
+                slope[free], self.inverse[free], steps, changes, steps @ changes.T, self.order
+            )
             w, p, g = map(penalty.penalised, (point.weights, direction, slope))
             p[(w == 0) & (p * g >= 0)] = 0
+        else:
+            direction = _two_loops(
+                slope, self.inverse, steps, changes, self.products[:count, :count], self.order
+            )
         if not slope @ direction < 0:
             self.order.clear()
-            direction = -slope * inverse
+            direction = -slope * self.inverse
         return self.objective.balanced(direction), -float(slope @ direction) / 2
 
     def _is_tame(self) -> bool:
         return bool(self.scales.min() > 1e-20 and self.scales.max() < 1e30)
 
     def _precondition(self, point: Point) -> None:
-        """Follows the Hessian's diagonal until the objective has all but settled, which spares later passes."""
+        """Follows the Hessian's diagonal until the objective has all but settled; later passes skip it."""
         if point.diagonal is None:
             point.diagonal = self.diagonal
             return
@@ -104,21 +112,28 @@ class QuasiNewton(Steepest):
         else:  # the objective bent the wrong way, or not at all
             self.order.clear()
 
-    def _two_loops(self, slope: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-        """The two-loop recursion, with each loop's dot products and updates gathered into matrix products."""
-        real, count = self.steps.dtype, len(self.order)
-        if not count:
-            return -slope * inverse
-        steps, changes, products = self.steps[:count], self.changes[:count], self.products[:count, :count]
-        newest, rest = changes[self.order[-1]], slope.astype(real)
-        along, first, second = steps @ rest, np.zeros(count), np.zeros(count)
-        for i in reversed(self.order):
-            first[i] = (along[i] - products[i] @ first) / products[i, i]
-        rest -= first.astype(real) @ changes
-        rest *= inverse
-        rest *= real.type(products[self.order[-1], self.order[-1]] / max(newest @ (newest * inverse), 1e-30))
-        along = changes @ rest
-        for i in self.order:
-            second[i] = first[i] - (along[i] + second @ products[:, i]) / products[i, i]
-        rest += second.astype(real) @ steps
-        return np.negative(rest, dtype=np.float64)
+
+def _two_loops(
+    slope: np.ndarray,
+    inverse: np.ndarray,
+    steps: np.ndarray,
+    changes: np.ndarray,
+    products: np.ndarray,
+    order: list[int],
+) -> np.ndarray:
+    """The two-loop recursion, with each loop's dot products and updates gathered into matrix products."""
+    real, order = steps.dtype, [row for row in order if products[row, row] > 0]
+    if not order:
+        return -slope * inverse
+    newest, rest = changes[order[-1]], slope.astype(real)
+    along, first, second = steps @ rest, np.zeros(len(steps)), np.zeros(len(steps))
+    for i in reversed(order):
+        first[i] = (along[i] - products[i] @ first) / products[i, i]
+    rest -= first.astype(real) @ changes
+    rest *= inverse
+    rest *= real.type(products[order[-1], order[-1]] / max(newest @ (newest * inverse), 1e-30))
+    along = changes @ rest
+    for i in order:
+        second[i] = first[i] - (along[i] + second @ products[:, i]) / products[i, i]
+    rest += second.astype(real) @ steps
+    return np.negative(rest, dtype=np.float64)

@@ -135,7 +135,7 @@ class Objective:
     def heavy_weights(self) -> Generator["glade.Pass", Any, tuple[np.ndarray, np.ndarray] | None]:
         """The few weights that the penalty hardly holds, for a model too wide for a whole Hessian.
 
-        Their places, as [groups, count], and the Hessian within any one group, scaled to a unit diagonal.
+        Their places, as [groups, count], and the Hessian within any one group, up to a factor.
         """
         yield from ()
         return None

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 from scipy.optimize import linprog
+from scipy.sparse.linalg import spsolve
 from scipy.special import expit
 
+import data_gen
 import glade
 import glas
 from bench.evaluator import LinearProblem
@@ -194,3 +196,47 @@ def test_gains_hidden_by_float32_rounding_do_not_stop_the_proof():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((3000, 2000), np.float32)
     assert gap(LinearProblem(x, rng.choice([-1.0, 1.0], 3000)), 1)[0].converged
+
+
+def start_and_end(rows, spread):
+    """Two large columns whose small difference is what matters, and a rotation that has the same optimum."""
+    start, duration = np.random.default_rng(4).normal(size=(2, rows))
+    x = np.column_stack([spread * start, spread * start + duration])
+    return x, x @ np.array([[1, -1], [1, 1]]) / np.sqrt(2), duration
+
+
+@pytest.mark.parametrize(("spread", "l1"), [(3, 0), (1e5, 0), (1e5, 0.1)])
+def test_a_wide_model_does_not_mistake_a_valley_for_the_optimum(spread, l1):
+    rng = np.random.default_rng(5)
+    x, rotated, duration = start_and_end(8000, 300)
+    x, rotated = x * (spread / 300), rotated * (spread / 300)
+    hot = scipy.sparse.eye(5000, format="csr")[rng.integers(5000, size=8000)]
+    y = 0.05 * duration + hot @ rng.normal(size=5000) + rng.normal(size=8000) + (spread > 3) * duration
+    rows = scipy.sparse.hstack([rotated, hot, np.ones((8000, 1))], "csc")
+    ridge = spsolve(rows.T @ rows + scipy.sparse.diags([1.0] * 5002 + [0]), rows.T @ y)
+    ridge[:2] = np.array([[1, -1], [1, 1]]) / np.sqrt(2) @ ridge[:2]
+    problem = LinearProblem(scipy.sparse.hstack([x, hot], "csr"), y, "squared", l1=l1, l2=float(not l1))
+    model, distance = gap(problem, problem.objective(ridge[:-1], ridge[-1]))
+    assert model.converged
+    assert distance <= 1e-6  # under L1 the ridge solution is only a ceiling
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_a_valley_too_flat_for_float32(loss):
+    x, rotated, duration = start_and_end(60_000, 1e5)
+    others, _ = noisy_rows(60_000, 18)
+    y = np.where(duration + np.random.default_rng(6).logistic(size=60_000) > 0, 1.0, -1.0)
+    best, _ = gap(LinearProblem(np.column_stack([rotated, others]), y, loss), 1)
+    problem = LinearProblem(np.asfortranarray(np.column_stack([x, others])), y, loss)
+    model, distance = gap(problem, best.objective)
+    assert model.converged
+    assert distance <= (1e-4 if loss == "hinge" else 1e-6)
+
+
+def test_newtons_method_takes_over_where_quasi_newton_steps_crawl():
+    data = data_gen.Classify(rows=1500, width=500, correlated=True).in_memory()
+    problem = LinearProblem(data["features"].astype(float), data["label"])
+    model, distance = gap(problem, problem.optimum())
+    assert "Newton" in model.reason
+    assert model.iterations < 40
+    assert distance <= 1e-6

@@ -155,3 +155,13 @@ def test_a_category_seen_only_in_the_held_out_fold_does_not_flatter_weak_penalti
     data["visitor"] = [f"v{row}" if row < rare else "guest" for row in range(1500)]
     model = glade.run(glas.Logistic(l2=[1e-6, 1e-3, 1], folds=3, method=method), data).value
     assert curve(model).min() > 0.995 * curve(plain)[0]
+
+
+def test_columns_that_differ_only_in_the_held_out_fold_do_not_flatter_weak_penalties():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1500, 35))
+    label = x[:, 0] + random.logistic(size=1500) > 0
+    plain = glade.run(glas.Logistic(l2=1e-6, folds=3), {"x": x, "label": label}).value
+    twins = {"x": x, "twin": x + 5 * np.eye(*x.shape), "label": label}
+    model = glade.run(glas.Logistic(l2=[1e-6, 1e-3, 1e-2], folds=3), twins).value
+    assert curve(model).min() > 0.995 * curve(plain)[0]

@@ -11,10 +11,10 @@ import glade
 from glas.features import Features, Target
 from glas.models.objective import Line, Objective, Penalty, Point
 
-from .correlations import correlations, heavy_features
+from .correlations import FEWEST_HITS, heavy_features, sampled_products
 
 MOST_HEAVY_WEIGHTS = 128  # of one output
-HEAVY_SAMPLE_ROWS = 30_000
+LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 4096, 30_000
 
 
 class FeatureObjective(Objective):
@@ -55,11 +55,15 @@ class FeatureObjective(Objective):
     def heavy_weights(self) -> Generator["glade.Pass", Any, tuple[np.ndarray, np.ndarray] | None]:
         most = int(MOST_HEAVY_WEIGHTS / self.outputs ** (1 / 3))
         squares = self.spread * self.target.total_weight
-        heavy = heavy_features(self.features, squares, self.penalty, most, HEAVY_SAMPLE_ROWS)
+        heavy = heavy_features(self.features, squares, self.penalty, most, MOST_SAMPLE_ROWS)
         if not len(heavy):
             return None
-        found = yield from correlations(self.features, heavy, self.centre[heavy], HEAVY_SAMPLE_ROWS)
-        return heavy * self.outputs + np.arange(self.outputs)[:, None], found
+        needed = FEWEST_HITS * self.features.table_rows / self.features.nonzeros[heavy].min()
+        rows = int(min(max(3 * needed, LEAST_SAMPLE_ROWS), MOST_SAMPLE_ROWS))
+        products = yield from sampled_products(self.features, heavy, self.centre[heavy], rows)
+        seen = products.diagonal() > 0
+        places = heavy[seen] * self.outputs + np.arange(self.outputs)[:, None]
+        return (places, products[np.ix_(seen, seen)]) if seen.any() else None
 
     def gap_bound(self, point: Point, apart: np.ndarray | None = None) -> float:
         """The duality gap of the rows' slopes, with a Newton estimate for the unpenalised intercepts."""

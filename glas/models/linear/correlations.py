@@ -5,7 +5,7 @@ Descent that scales each weight alone takes its floor for the optimum, and float
 """
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from glas.models.penalty import Penalty
 
 HEAVY = 1e5  # a feature's sum of squares, over the penalty's curvature
 FEWEST_HITS = 100  # of a feature in a sample that is to show its correlations
-BATCH_ROWS = 2048
+SCATTERED_ROWS = 1 << 17  # over a hundred blocks, which a fair sample of unshuffled rows needs
+RUN_ROWS = 8
 
 # The shares of a feature's variance that the others may leave unexplained, for it to make a valley too flat
 # for float32. Below that, the features are dependent but for rounding, and there is nothing to gain.
@@ -36,16 +37,13 @@ def heavy_features(
     return np.sort(heavy[np.argsort(-squares[heavy], kind="stable")[:most]])
 
 
-def correlations(
+def sampled_products(
     features: Features, chosen: np.ndarray, centre: np.ndarray, rows: int
 ) -> Generator["glade.Pass", Any, np.ndarray]:
-    """Between the chosen features, each taken about its `centre`, on about `rows` rows."""
-    sample = yield glade.Pass(_Products(features, chosen, centre), rows=rows)
-    products = sample.state.products
-    lengths = np.sqrt(np.maximum(products.diagonal(), np.finfo(float).tiny))
-    found = products / lengths / lengths[:, None]
-    np.fill_diagonal(found, 1)
-    return found
+    """The sum of x x' over about `rows` scattered rows, where x is the chosen features less `centre`."""
+    scanned = min(max(rows, SCATTERED_ROWS), features.table_rows)
+    sample = yield glade.Pass(_Products(features, chosen, centre, max(scanned // rows, 1)), rows=scanned)
+    return sample.state.products
 
 
 def needs_float64(features: Features, table: glade.Table, penalty: Penalty) -> Generator[Any, Any, bool]:
@@ -56,9 +54,10 @@ def needs_float64(features: Features, table: glade.Table, penalty: Penalty) -> G
     from scipy.linalg import lapack
 
     exact = features if features.in_place else Features(features.recipe, table, dtype=np.float64)
-    found = yield from correlations(exact, heavy, exact.mean[heavy], CHECKED_ROWS)
-    factor, _, rank, _ = lapack.dpstrf(found, tol=FLAT[0])
-    return bool(factor.diagonal()[:rank].min() ** 2 < FLAT[1])
+    products = yield from sampled_products(exact, heavy, exact.mean[heavy], CHECKED_ROWS)
+    lengths = np.sqrt(np.maximum(products.diagonal(), np.finfo(float).tiny))
+    factor, _, rank, _ = lapack.dpstrf(products / lengths / lengths[:, None], tol=FLAT[0])
+    return bool(factor.diagonal()[:rank].min(initial=1) ** 2 < FLAT[1])
 
 
 @dataclass
@@ -66,6 +65,7 @@ class _Products(glade.GLA):
     features: Features
     chosen: np.ndarray
     centre: np.ndarray
+    stride: int  # it takes one run of rows in this many
 
     def inputs(self) -> dict[str, Any]:
         return {name: glade.Stored(name) for name in self.features.columns}
@@ -74,19 +74,36 @@ class _Products(glade.GLA):
         return {"products": glade.Additive((len(self.chosen),) * 2)}
 
     def accumulate(self, state: Any, chunk: "glade.Chunk") -> None:
-        for matrix, ranges, _ in self.features.rows(chunk):
-            for start, stop in ranges.tolist():
-                for first in range(start, stop, BATCH_ROWS):
-                    rows = self._chosen(matrix, first, min(first + BATCH_ROWS, stop)) - self.centre
-                    state.products += rows.T @ rows
+        runs = _runs(chunk.ranges, RUN_ROWS * self.stride)
+        for matrix, ranges, _ in self.features.rows(replace(chunk, ranges=runs)):
+            places = replace(chunk, ranges=ranges).positions
+            if isinstance(matrix, tuple):
+                rows = _gather(*matrix, places, glade.read_only(self.chosen)) - self.centre
+            else:
+                rows = matrix[places].take(self.chosen, axis=1) - self.centre
+            state.products += rows.T @ rows
 
-    def _chosen(self, matrix: Any, start: int, stop: int) -> np.ndarray:
-        if not isinstance(matrix, tuple):
-            return matrix[start:stop].take(self.chosen, axis=1)
-        offsets, indices, values = matrix
-        entries = slice(offsets[start], offsets[stop])
-        kept = offsets[start] + np.flatnonzero(np.isin(indices[entries], self.chosen, kind="table"))
-        rows = np.zeros((stop - start, len(self.chosen)))
-        owners = offsets[start : stop + 1].searchsorted(kept, "right") - 1
-        rows[owners, self.chosen.searchsorted(indices[kept])] = values[kept]
-        return rows
+
+def _runs(ranges: np.ndarray, spacing: int) -> np.ndarray:
+    runs = [
+        (at, min(at + RUN_ROWS, stop))
+        for start, stop in ranges.tolist()
+        for at in range(start, stop, spacing)
+    ]
+    return np.array(runs, np.int64)
+
+
+@glade.jit
+def _gather(
+    offsets: np.ndarray, indices: np.ndarray, values: np.ndarray, rows: np.ndarray, chosen: np.ndarray
+) -> np.ndarray:
+    """The chosen features of these sparse rows, whose indices rise as `chosen` does."""
+    gathered = np.zeros((len(rows), len(chosen)))
+    for i in range(len(rows)):
+        slot = 0
+        for at in range(offsets[rows[i]], offsets[rows[i] + 1]):
+            while slot < len(chosen) - 1 and chosen[slot] < indices[at]:
+                slot += 1
+            if chosen[slot] == indices[at]:
+                gathered[i, slot] = values[at]
+    return gathered

@@ -13,12 +13,12 @@ from glas.models.objective import Line, Point
 
 from .base import FeatureObjective
 from .candidates import LinearCandidates
+from .correlations import SCATTERED_ROWS
 from .curvature import Curvature, add_mirrored
 from .losses import LOGISTIC, SQUARED, Loss
 
 FIRST_SMOOTHING = 1.0
 CACHED_FEATURES = 30_000  # beyond this a sparse model's random accesses leave the core's own cache
-SCATTERED_ROWS = 1 << 17  # over a hundred blocks, which a fair sample of unshuffled rows needs
 COMMON = 1000  # a common feature is in more rows than this, and in more than one row of this many
 RARE = 30  # a sample says little about a class or feature of which it holds fewer rows
 
@@ -35,7 +35,11 @@ class LinearObjective(FeatureObjective):
         self.constants = np.flatnonzero((self.spread == 0) & (features.mean != 0))
         self.label_shift = target.mean if loss is SQUARED and fit_intercept else 0.0
         self.smoothing = FIRST_SMOOTHING if loss.corner else 0.0
-        self.real: Any = _sparse_type(features, bool(loss.corner or l1)) if features.is_sparse else np.dtype(features.dtype).type
+        self.real: Any = (
+            _sparse_type(features, bool(loss.corner or l1))
+            if features.is_sparse
+            else np.dtype(features.dtype).type
+        )
         # The features, and the intercept, whose float32 sums need emptying.
         self.common = np.empty(0, np.intp)
         if features.is_sparse and self.real is np.float32:
