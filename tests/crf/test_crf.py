@@ -68,6 +68,14 @@ def test_approximate_descent_ends_passes_early(options):
     assert result.value.evaluate(data)["accuracy"] > 0.75
 
 
+def test_a_few_very_long_sentences_train_as_well_as_many_short_ones():
+    def accuracy(**shape):
+        training, test = (data_gen.Sequences(entities=2, vocabulary=200, draw=k, **shape) for k in (0, 1))
+        return train(training.in_memory()).evaluate(test.in_memory())["accuracy"]
+
+    assert accuracy(rows=2, length=3000) > accuracy(rows=600, length=10) - 0.02
+
+
 def test_an_impossible_transition_is_never_predicted():
     model = train(NAMES, l2=0.01, template="U:%x[0,0]\n")
     words = [list(pair) for pair in itertools.product(["John", "Smith", "New", "York"], repeat=2)]

@@ -11,6 +11,7 @@ import glade
 from glas.models.crf.attributes import Sentences
 from glas.models.crf.chain import Chain, split_ranges
 from glas.models.crf.labels import LabelReader
+from glas.models.crf.survey import Tally
 from glas.models.objective import Penalty
 from glas.models.stochastic import StochasticModel
 from glas.models.swept import SweptModel, SweptObjective, sum_of_squares
@@ -39,16 +40,12 @@ class ChainObjective(SweptObjective[Labelled]):
         chain: Chain,
         labels: LabelReader,
         l2: float,
-        uses: np.ndarray,
-        squares: np.ndarray,
-        transitions: np.ndarray,
+        tally: Tally,
         is_whole: bool,
     ) -> None:
-        """Attributes occur `uses` times, with these sums of `squares`. `transitions` are counts, [from, to].
-
-        `is_whole` says that these cover every row of the table, with none filtered out.
-        """
+        """`is_whole` says that the tally covers every row of the table, with none filtered out."""
         self.chain, self.labels, self.l2, self.penalty = chain, labels, l2, Penalty(l2=l2)
+        _, uses, squares, transitions, length = tally
         self.size = chain.shape[0] * chain.shape[1]
         sentences = transitions[-1].sum()
         self.name, self.is_small = uuid4(), is_whole and uses.sum() <= MOST_KEPT_ENTRIES
@@ -59,7 +56,10 @@ class ChainObjective(SweptObjective[Labelled]):
         self.moves[: chain.transition_rows] = chain.attributes.learns_transitions
         # A rare attribute has few chances to move, so it takes longer steps. Each use pays its share of l2.
         counts = np.r_[departures, uses]
-        rates = self.moves * counts**-0.25 / np.maximum(self.squares / counts, 1e-12 + l2 / counts)
+        # But a long sentence uses a common one many times in a single step, which must not overshoot.
+        uses_in_a_step = counts * length / transitions[:-1].sum()
+        rates = self.moves * np.minimum(counts**-0.25, 1 / uses_in_a_step)
+        rates /= np.maximum(self.squares / counts, 1e-12 + l2 / counts)
         decays = l2 / np.r_[np.full(chain.transition_rows, sentences), uses]
         self.pace = np.stack([rates, decays], axis=1).astype(np.float32)
 

@@ -63,7 +63,9 @@ class CRF(Trainer):
     ) -> Generator[glade.Pass, Any, Fit]:
         """Tagging levels off long before the objective does, so SGD is enough without a `tolerance`."""
         if self.method == "auto":
-            sgd = replace(self, method="sgd", tolerance=SGD_TOLERANCE)
+            # The more workers' models are averaged, the less each pass gains.
+            dilution = max(run.workers / 2, 1) if self.parallel == "merge" else 1
+            sgd = replace(self, method="sgd", tolerance=SGD_TOLERANCE / dilution)
             fit = yield from sgd.minimise(
                 objective, run.branch("sgd", lambda answer: answer), start, report, resumable
             )
@@ -82,15 +84,14 @@ class CRF(Trainer):
             )
         attributes, reader = self._attributes(run.table), LabelReader(run.table, self.label, labels)
         survey = Survey(attributes, reader, len(labels))
-        state = (yield glade.Pass(survey)).state
-        keys, uses, squares = survey.common(state, self.min_count)
-        if not len(keys):
+        tally = survey.tally((yield glade.Pass(survey)).state, self.min_count)
+        if not len(keys := tally.keys):
             raise glade.InputError(f"no attribute occurs min_count = {self.min_count or 1} times")
         refuse_oversized(len(keys) * len(labels), run.memory, "raise min_count, or shorten the template")
         log.info("%s attributes, %s labels", f"{len(keys):,}", len(labels))
-        chain = Chain(attributes, keys, labels, Scheme(labels).allowed(seen=state.transitions > 0))
-        is_whole = state.transitions[-1].sum() == run.table.rows
-        return ChainObjective(chain, reader, self.l2, uses, squares, state.transitions, is_whole)
+        chain = Chain(attributes, keys, labels, Scheme(labels).allowed(seen=tally.transitions > 0))
+        is_whole = tally.transitions[-1].sum() == run.table.rows
+        return ChainObjective(chain, reader, self.l2, tally, is_whole)
 
     def model(self, objective: ChainObjective, fit: Fit) -> CRFModel:
         model = CRFModel(objective.chain, fit.weights, self.label, self.l2)
