@@ -82,6 +82,8 @@ class Contest:
             for entry, contender, run in repeated:
                 if entry.status == "ok":
                     self._call(entry, contender, run)
+                    if entry.status == "inaccurate" and not entry.ours:  # it still bounds the ratio
+                        entry.status, entry.detail = "given up", f"{entry.detail}, accurate only at times"
         for entry in entries:
             entry.median = statistics.median(entry.seconds) if entry.seconds else None
         return entries
