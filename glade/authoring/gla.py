@@ -47,7 +47,9 @@ class GLA:
 
     def named_columns(self) -> list[str] | None:
         """Every column that a run uses, where that is known without a table. Files then convert sooner."""
-        return None
+        sees_table = any(map(self.overrides, ("prepare", "iterate", "feed", "accumulate_groups")))
+        of_kernel = None if sees_table else getattr(getattr(self, "accumulate", None), "named_columns", None)
+        return of_kernel() if of_kernel else None
 
     def init(self) -> dict[str, Any]:
         """Declare the state: `Additive`, `Minimum`, `Maximum`, `Field` or `Shared` fields, or objects."""
@@ -141,7 +143,7 @@ def columns_named_by(*glas: GLA, also: Sequence[str] = ()) -> list[str] | None:
     names = list(also)
     for gla in glas:
         packages = {code.__module__.partition(".")[0] for code in (type(gla), gla.named_columns)}
-        own = gla.named_columns() if len(packages) == 1 else None
+        own = gla.named_columns() if len(packages) == 1 or not gla.overrides("named_columns") else None
         if own is None or not all(isinstance(name, str) for name in own):
             return None
         names += own

@@ -82,6 +82,12 @@ class BoundKernel:
             table[column]
         return found
 
+    def named_columns(self) -> list[str] | None:
+        """The same without a table, unless the kernel hands its row on whole."""
+        used = attribute_uses(self.kernel.function.__code__).get(self.kernel.variables["row"], {})
+        aliases = self.gla.inputs()
+        return None if None in used else [aliases.get(name, name) for name in filter(None, used)]
+
     def _names_used(self, role: str, kind: str, known: Collection[str]) -> list[str]:
         """The attributes that the kernel reads from one of its arguments, which must be among `known`."""
         used = _checked_uses(self.kernel.function, self.kernel.variables.get(role, ""), kind, known)

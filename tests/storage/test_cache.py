@@ -99,6 +99,21 @@ class MeanAndMore(glas.Mean):
     """May read any column."""
 
 
+class Product(glade.GLA):
+    def inputs(self):
+        return {"factor": "c"}
+
+    @glade.row_kernel
+    def accumulate(state, row):
+        state.total += row["a"] * row.factor
+
+
+class HandsRowOn(Product):
+    @glade.row_kernel
+    def accumulate(state, row, params):
+        state.total += row.a * params.helper(row)
+
+
 @pytest.mark.parametrize("ending", [".csv", ".parquet"])
 @pytest.mark.parametrize(
     ("gla", "columns"),
@@ -108,6 +123,8 @@ class MeanAndMore(glas.Mean):
         (glade.GroupBy("a", glade.Where("c > 0", glade.Together([glas.Count(), glas.Max("b")]))), "abc"),
         (glade.Where(lambda chunk: chunk.c > 0, glas.Mean("b")), "abcd"),
         (MeanAndMore("b"), "abcd"),
+        (Product(), "ac"),
+        (HandsRowOn(), "abcd"),
     ],
 )
 def test_a_run_converts_the_columns_that_it_names(gla, columns, ending, converted_for, contents):
