@@ -90,7 +90,6 @@ def _add_offset(matrix: np.ndarray, row: Any, centers: np.ndarray, offsets: np.n
         offset = load(matrix, (row, j), _SQUARE) - load(centers, (cluster, j), _SQUARE)
         store(offsets, (cluster, j), load(offsets, (cluster, j), _SQUARE) + offset)
         squares = fma(offset, offset, squares)
-        simd.prefetch(matrix, (row + np.uint64(2 * _MOST_LANES), j))
     return squares
 
 
@@ -99,18 +98,21 @@ def kernel(dtype: np.dtype) -> Any:
     real, lanes, epsilon = dtype.type, 2 * simd.REGISTER_BYTES // dtype.itemsize, float(np.finfo(dtype).eps)
 
     @glade.jit(inline=True)
-    def rank_centers(tile: np.ndarray, weights: np.ndarray, norms: np.ndarray) -> Any:
-        """Each lane's cluster, or -1 where it is in doubt."""
+    def rank_centers(tile: np.ndarray, weights: np.ndarray, norms: np.ndarray, coming: Any) -> Any:
+        """Each lane's cluster, or -1 where it is in doubt. Meanwhile the rows at address `coming` arrive."""
         width, own = weights.shape[1], splat(real(0), lanes)
         best = splat(real(np.inf), lanes), splat(real(np.inf), lanes), own
         for j in range(0, width, 2):  # the tile is padded with zeros
             x, y = load(tile, (j, 0), lanes), load(tile, (j + 1, 0), lanes)
             own += fma(x, x, y * y)
+        pace = np.uint64(-(-2 * simd.REGISTER_BYTES // len(weights)))
         for block in range(len(weights)):
             first, start = block * _CENTERS_AT_ONCE, norms[block * _CENTERS_AT_ONCE :]
             a, b = splat(start[0], lanes), splat(start[1], lanes)
             c, d = splat(start[2], lanes), splat(start[3], lanes)
             for j in range(np.uint64(width)):
+                simd.prefetch(coming)
+                coming += pace
                 x = load(tile, (j, 0), lanes)
                 a, b = fma(x, weights[block, j, 0], a), fma(x, weights[block, j, 1], b)
                 c, d = fma(x, weights[block, j, 2], c), fma(x, weights[block, j, 3], d)
@@ -147,7 +149,10 @@ def kernel(dtype: np.dtype) -> Any:
                     for j in range(0, last, _SQUARE):
                         _transpose(matrix, eight, j, _SQUARE, origin, tile, lane)
                     _transpose(matrix, eight, last, matrix.shape[1] - last, origin, tile, lane)
-                store(found, first, rank_centers(tile, weights, norms))
+                coming = matrix.ctypes.data + (rows[first] + np.uint64(2 * lanes)) * np.uint64(
+                    matrix.strides[0]
+                )
+                store(found, first, rank_centers(tile, weights, norms, coming))
                 costs = splat(real(0), _SQUARE)
                 for place in range(np.uint64(first), np.uint64(min(count, first + lanes))):
                     nearest = np.int64(found[place])
