@@ -33,7 +33,7 @@ Q1_SQL = f"""
 class Loaded:
     """One frame in all three systems. The peers hold text as enums, which is their fastest form."""
 
-    def __init__(self, frame: pa.Table) -> None:
+    def __init__(self, frame: pa.Table, stored: glade.Table | None = None) -> None:
         import duckdb
 
         try:
@@ -41,14 +41,20 @@ class Loaded:
         except ImportError:
             raise Skip("polars is not installed") from None
         texts = [field.name for field in frame.schema if pa.types.is_dictionary(field.type)]
-        words = {name: sorted(frame[name].chunk(0).dictionary.to_pylist()) for name in texts}
-        self.table = glade.as_table(frame)
+        words = {name: frame[name].chunk(0).dictionary.sort() for name in texts}
+        self.table = glade.as_table(frame) if stored is None else stored
         self.pl: Any = polars
-        self.frame = polars.DataFrame(frame).cast({name: polars.Enum(words[name]) for name in texts})
+        self.frame = polars.DataFrame(frame).cast(
+            {name: polars.Enum(polars.Series(words[name])) for name in texts}
+        )
         self.duckdb = duckdb.connect(config={"threads": glade.usable_cores()})
-        enums = {name: f"{name}::enum{tuple(words[name])} as {name}" for name in texts}
-        columns = ", ".join(enums.get(name, name) for name in frame.column_names)
-        self.duckdb.from_arrow(frame).select(columns).to_table("t")
+        for name in texts:
+            self.duckdb.register("words", pa.table({"word": words[name]}))
+            self.duckdb.execute(f"create type {name}_word as enum (from words)")
+        columns = (
+            f'"{name}"::{name}_word as "{name}"' if name in texts else name for name in frame.column_names
+        )
+        self.duckdb.from_arrow(frame).select(", ".join(columns)).to_table("t")
 
     def contenders(self, gla: glade.GLA, sql: str, polars: Callable[[Any], Any]) -> dict[str, Any]:
         """`polars` turns a lazy frame into a query, which runs on each of its two engines."""
@@ -138,21 +144,25 @@ def tpch_q1(bench: Bench) -> None:
         target=3,
     )
 
-    days = loaded.table["l_shipdate"].values.view(np.int64)
-    arrays = [loaded.table[name].values for name in Q1_NUMBERS]
     last_day = np.datetime64(Q1_CUTOFF).astype(np.int64)
     totals = expected[[0, 1, 2, 3]].sum(axis=1)
-    bench.compare(
-        "Q1's sums without groups, on one core",
-        {
-            "glade row kernel": lambda: glade.run(PricingSummary(), loaded.table, workers=1).value,
-            "hand-written numba loop": lambda: sums_by_hand(days, last_day, *arrays),
-        },
-        score=lambda sums: relative_gap(sums[:4], totals),
-        accept=lambda gap: gap < 1e-9,
-        score_name="gap",
-        target=1 / 1.2,
-    )
+    # In memory the kernel tests each float for NaN, which the hand-written loop does not.
+    stored = glade.import_table(loaded.table, bench.folder / "stored", shuffle=False)
+    for place, table in {"in memory": loaded.table, "stored": stored}.items():
+        ours = functools.partial(glade.run, PricingSummary(), table, workers=1)
+        arrays = [glade.read_only(table[name].values) for name in Q1_NUMBERS]
+        days = glade.read_only(table["l_shipdate"].values).view(np.int64)
+        bench.compare(
+            f"Q1's sums without groups, on one core, {place}",
+            {
+                "glade row kernel": ours,
+                "hand-written numba loop": functools.partial(sums_by_hand, days, last_day, *arrays),
+            },
+            score=lambda sums: relative_gap(getattr(sums, "value", sums)[:4], totals),
+            accept=lambda gap: gap < 1e-9,
+            score_name="gap",
+            target=1 / 1.2,
+        )
 
 
 @glade.jit
