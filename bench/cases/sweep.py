@@ -168,7 +168,8 @@ def sorted_numbers(value: Any, gla: glade.GLA) -> np.ndarray:
         value = value["counts"]
     elif hasattr(value, "__arrow_c_stream__"):
         table = pa.table(value).drop_columns(gla.keys if isinstance(gla, glade.GroupBy) else []).flatten()
-        table = table.select(["count"]) if "count" in table.column_names else table
+        ours = [name for name in ("count", "value") if name in table.column_names]
+        table = table.select(ours[:1] or table.column_names)
         value = [column.cast(pa.float64()).to_numpy() for column in table.columns]
     return np.sort(np.nan_to_num(np.asarray(value, np.float64)), axis=None)
 

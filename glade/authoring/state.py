@@ -194,8 +194,12 @@ def allocate_stack(layout: Layout, stack: Shape, allocate: Allocate = _private_m
 def reset(state: State) -> None:
     """Give every field its starting value, apart from the shared ones, which others may be using."""
     for (inner,) in _states_within(state):
-        for name, field in inner._layout.fields.items():
-            inner._stored(name)[...] = field.initial
+        start = np.array(
+            tuple(field.initial for field in inner._layout.scalars.values()), inner._layout.record
+        )
+        inner._records.view(f"V{start.itemsize}")[...] = start.view(f"V{start.itemsize}")  # in one sweep
+        for name, field in inner._layout.arrays.items():
+            inner._members[name][...] = field.initial
         for name, initial in inner._layout.objects.items():
             objects = inner._members[name]
             for index in np.ndindex(objects.shape):

@@ -10,11 +10,20 @@ from glade.errors import InputError
 from glade.storage.columns import ScalarColumn
 
 
-def grouped_table(keys: list[ScalarColumn], values: dict[str, Any], order: np.ndarray | None) -> pa.Table:
-    """`order` lines the values up with the keys. A key that is itself called `value` becomes `value_key`."""
+def grouped_table(
+    keys: list[ScalarColumn], values: dict[str, list[tuple[Any, int]]], order: np.ndarray | None
+) -> pa.Table:
+    """Each value comes in pieces, with their numbers of groups, and `order` lines them up with the keys.
+
+    A key that is itself called `value` comes out as `value_key`.
+    """
     columns = {key.name + "_key" * (key.name in ("value", "low", "high")): key.to_arrow() for key in keys}
-    for name, value in values.items():
-        column = _column(value, len(keys[0]))
+    for name, pieces in values.items():
+        try:
+            tables = [pa.table({name: _column(*piece)}) for piece in pieces]
+            column = pa.concat_tables(tables, promote_options="permissive")[name].combine_chunks()
+        except (pa.ArrowException, OverflowError) as error:
+            raise InputError(f"a grouped GLA's values must fit in a table column: {error}") from None
         columns[name] = column if order is None else column.take(order)
     return pa.table(columns)
 
@@ -36,10 +45,7 @@ def _column(value: Any, groups: int) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(items, value.shape[1])
     if value.dtype != object:
         return pa.array(value, from_pandas=True)
-    try:
-        return pa.array(list(map(_in_arrow_terms, value.tolist())), from_pandas=True)
-    except (pa.ArrowException, OverflowError) as error:
-        raise InputError(f"a grouped GLA's values must fit in a table column: {error}") from None
+    return pa.array(list(map(_in_arrow_terms, value.tolist())), from_pandas=True)
 
 
 def _in_arrow_terms(value: Any) -> Any:

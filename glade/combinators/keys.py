@@ -134,8 +134,9 @@ def _as_integer(value: Any) -> Any:
 def _places(word: np.ndarray, digits: list[Digit]) -> list[np.ndarray]:
     places = []
     for digit in digits[:0:-1]:
-        word, place = (word * 0, word) if digit.base == _WORD else np.divmod(word, np.uint64(digit.base))
-        places.append(place)
+        rest = word * 0 if digit.base == _WORD else word // np.uint64(digit.base)
+        places.append(word - rest * np.uint64(digit.base % _WORD))
+        word = rest
     return [word, *places[::-1]]
 
 

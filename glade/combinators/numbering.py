@@ -43,9 +43,7 @@ class DirectNumbering:
         words = groups.view(np.uint64)[None]
         if not _has_text(self.packing, table):
             return None, words
-        by_rank = np.full(self.count, -1, np.int32)
-        by_rank[self.packing.in_text_order(table, words)[0].view(np.int64)] = np.arange(len(groups))
-        order = by_rank[by_rank >= 0]
+        order = _order_of(self.packing, table, words)
         return order, words.take(order, axis=1)
 
     def all_held(self, table: Table) -> int:
@@ -79,11 +77,10 @@ class HashedNumbering:
         words -= self.packing.offset
         if len(groups) < self.count:
             words = words.take(groups, axis=1)
-        elif len(words) == 1 and not _has_text(self.packing, table):
-            words.sort()  # with a look-up, this takes a third of the time of argsort
+        elif len(self.packing.names) == 1 == len(words) and not _has_text(self.packing, table):
+            words.sort()  # several times faster than argsort
             return key_table.numbers_of(self.buckets, self.count, words + self.packing.offset), words
-        ranked = self.packing.in_text_order(table, words) if _has_text(self.packing, table) else words
-        order = np.argsort(ranked[0]) if len(ranked) == 1 else np.lexsort(ranked[::-1])
+        order = _order_of(self.packing, table, words)
         return order, words.take(order, axis=1)
 
     def all_held(self, table: Table) -> int:
@@ -95,6 +92,16 @@ Numbering = DirectNumbering | HashedNumbering
 
 def _has_text(packing: KeyPacking, table: Table) -> bool:
     return any(table[name].type == "text" for name in packing.names)
+
+
+def _order_of(packing: KeyPacking, table: Table, words: np.ndarray) -> np.ndarray:
+    ranked = packing.in_text_order(table, words) if _has_text(packing, table) else words
+    place_bits = words.shape[1].bit_length()
+    if packing.combinations << place_bits > 1 << 64:
+        return np.argsort(ranked[0]) if len(ranked) == 1 else np.lexsort(ranked[::-1])
+    with_places = ranked[0] << place_bits | np.arange(words.shape[1], dtype=np.uint64)
+    with_places.sort()
+    return (with_places & (1 << place_bits) - 1).view(np.int64)
 
 
 def find_keys(packing: KeyPacking, table: Table, sample_rows: int | None = None) -> Passes:

@@ -9,6 +9,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 import glade
+from glas.simd import borrow, prefetch
 
 from .bounds import known_critical
 from .columns import TIMES, BulkAggregate, require, require_count
@@ -17,6 +18,7 @@ from .sketch import Sketch, as_rows, merge_compiled, scrambled, stack_shape
 
 _FIELDS = ("memory", "held")
 _OVERFLOWED = -1  # as `held`: the memory now holds HyperLogLog's registers
+_AHEAD = np.uint64(16)
 _STANDARD_ERROR = 1.04  # divided by the square root of the number of registers
 
 
@@ -58,6 +60,14 @@ class Distinct(Sketch, BulkAggregate):
     def add_in_bulk(self, state: glade.State, values: np.ndarray, valid: Any, ranges: np.ndarray) -> int:
         count, state.held = _bulk_kernel(self.key)(state.memory, state.held, values, valid, ranges)
         return count
+
+    def accumulate_groups(self, states: glade.State, chunk: glade.Chunk, groups: np.ndarray) -> None:
+        if self._has_flag_per_word:
+            return super().accumulate_groups(states, chunk, groups)
+        column = chunk.column(self.column)
+        values = glade.read_only(column.values.view(np.int64) if self.type in TIMES else column.values)
+        counters = states.held, glade.rows_seen(states), glade.rows_skipped(states)
+        _grouped_kernel(self.key)(states.memory, *counters, values, column.missing(), groups)
 
     @property
     def by_row(self) -> Any:
@@ -115,7 +125,7 @@ def _add(memory: np.ndarray, held: int, hashed: np.uint64) -> int:
         return held
     slots = memory.view(np.uint64)
     hashed, last = max(hashed, np.uint64(1)), np.uint64(len(slots) - 1)  # zero marks a free slot
-    slot = hashed & last
+    slot = hashed >> np.uint64(3) & last  # where its register would be
     while slots[slot] != hashed:
         if slots[slot] == 0:
             slots[slot] = hashed
@@ -154,6 +164,28 @@ def _bulk_kernel(key: Any) -> Any:
         return count, held
 
     return add_values
+
+
+@functools.cache
+def _grouped_kernel(key: Any) -> Any:
+    """Unlike a row kernel, it can look ahead, and fetch the part of a state that a row will need."""
+    key = glade.jit(key, inline=True)
+
+    @glade.jit
+    def add_to_groups(
+        memory: np.ndarray, held: Any, seen: Any, skipped: Any, values: Any, missing: Any, groups: np.ndarray
+    ) -> None:
+        memory, last = borrow(memory), np.uint64(memory.shape[1] - 1)
+        for row in range(np.uint64(len(groups))):
+            coming, group = min(row + _AHEAD, np.uint64(len(groups) - 1)), np.uint32(groups[row])
+            prefetch(memory, (groups[coming], scrambled(key(values[coming])) & last))
+            seen[group] += 1
+            if missing is not None and missing[row]:
+                skipped[group] += 1
+            else:
+                held[group] = _add(memory[group], held[group], scrambled(key(values[row])))
+
+    return add_to_groups
 
 
 @glade.jit

@@ -14,11 +14,11 @@ import glade
 from .columns import NUMBERS, TIMES, ColumnAggregate
 from .quantiles import Shares, as_column_values, checked_shares, interpolated
 from .reductions import last_not_above
+from .sorting import SIGN, key_of
 
 _MOST_BITS_A_PASS, _MOST_COUNTERS_BITS = 16, 21
 _MOST_COLLECTED, _MOST_PARTITIONS = 1 << 21, 8
 _AFTER_HEAD = np.uint64(64 - _MOST_BITS_A_PASS)
-_SIGN = np.uint64(1 << 63)
 
 
 @dataclass
@@ -105,13 +105,13 @@ class _CountDigits(_WithPrefix):
     @glade.row_kernel(boundscheck=False)
     def _count_head(state: Any, row: Any) -> None:
         state.bits_set |= np.float64(row.x).view(np.uint64)
-        state.counts[0, _key_of(row.x) >> _AFTER_HEAD] += 1
+        state.counts[0, key_of(row.x) >> _AFTER_HEAD] += 1
 
     @glade.row_kernel(boundscheck=False)
     def _count_after_prefix(state: Any, row: Any, params: Any) -> None:
-        if params.wanted_heads[_key_of(row.x) >> _AFTER_HEAD]:
+        if params.wanted_heads[key_of(row.x) >> _AFTER_HEAD]:
             state.bits_set |= np.float64(row.x).view(np.uint64)
-            head = _key_of(row.x) >> np.uint64(params.unknown - params.bits)
+            head = key_of(row.x) >> np.uint64(params.unknown - params.bits)
             prefix = head >> np.uint64(params.bits)
             place = last_not_above(params.prefixes, prefix)
             if params.prefixes[place] == prefix:
@@ -133,21 +133,14 @@ class _Collect(_WithPrefix):
 
     @glade.row_kernel(boundscheck=False)
     def accumulate(state: Any, row: Any, params: Any) -> None:
-        if params.wanted_heads[_key_of(row.x) >> _AFTER_HEAD] and state.held < params.rows:
-            prefix = _key_of(row.x) >> np.uint64(params.unknown)
+        if params.wanted_heads[key_of(row.x) >> _AFTER_HEAD] and state.held < params.rows:
+            prefix = key_of(row.x) >> np.uint64(params.unknown)
             state.values[state.held] = row.x
             state.held += params.prefixes[last_not_above(params.prefixes, prefix)] == prefix
 
     def merge(self, state: glade.State, other: glade.State) -> None:
         state.values[state.held : state.held + other.held] = other.values[: other.held]
         super().merge(state, other)
-
-
-@glade.jit(inline=True)
-def _key_of(value: float) -> np.uint64:
-    """A float's bits sort as it does once a negative's are all flipped, and a positive's sign is."""
-    raw = np.float64(value).view(np.uint64)
-    return raw ^ (np.uint64(np.int64(raw) >> 63) | _SIGN)
 
 
 def _at_ranks(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -164,5 +157,5 @@ def _at_ranks(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 def _values_of(prefixes: np.ndarray, zero_bits: int) -> np.ndarray:
     """The floats whose keys begin so, given that their last bits are zero."""
     keys = prefixes << np.uint64(zero_bits)
-    raw = np.where(keys >= _SIGN, keys ^ _SIGN, ~keys)
+    raw = np.where(keys >= SIGN, keys ^ SIGN, ~keys)
     return (raw >> np.uint64(zero_bits) << np.uint64(zero_bits)).view(np.float64)

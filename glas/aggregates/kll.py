@@ -14,6 +14,7 @@ import glade
 
 from .reductions import is_present, last_not_above
 from .sketch import scrambled
+from .sorting import sorted_values
 
 LEVELS = 48
 USED, ENTRY_LEVEL, RANDOM, REST_OF_RUN = range(LEVELS, LEVELS + 4)
@@ -139,7 +140,7 @@ def _halve(items: np.ndarray, book: np.ndarray, noise: np.ndarray, level: int) -
     for lower in range(level):
         stop -= book[lower]
     start = stop - book[level]
-    ordered = _sorted(items[start:stop])
+    ordered = sorted_values(items[start:stop])
     end = start
     for index in range(_random_bits(book, ordered[len(ordered) // 2]) & 1, len(ordered), 2):
         items[end] = ordered[index]
@@ -150,39 +151,6 @@ def _halve(items: np.ndarray, book: np.ndarray, noise: np.ndarray, level: int) -
     book[USED] -= stop - end
     book[level] = 0
     noise[HALVING_VARIANCE] += float(1 << level) ** 2
-
-
-@_helper
-def _sorted(values: np.ndarray) -> np.ndarray:
-    """Spends `values`. Merging runs without branches beats quicksort, and upper levels are a few runs."""
-    count = np.uint64(len(values))
-    source, target, one = values, np.empty(len(values)), np.uint64(1)
-    edges = np.empty(len(values) + 2, np.uint64)
-    edges[0], runs = 0, 1
-    for index in range(one, count):
-        edges[runs] = index
-        runs += values[index] < values[index - one]
-    edges[runs] = edges[runs + 1] = count
-    while runs > 1:
-        for run in range(0, runs, 2):
-            left, middle, stop = edges[run], edges[run + 1], edges[run + 2]
-            right, out = middle, left
-            edges[run // 2] = left
-            while left < middle and right < stop:
-                takes_right = source[right] < source[left]
-                target[out] = source[right] if takes_right else source[left]
-                left, right, out = (
-                    left + np.uint64(not takes_right),
-                    right + np.uint64(takes_right),
-                    out + one,
-                )
-            rest = left if left < middle else right
-            for index in range(stop - out):
-                target[out + index] = source[rest + index]
-        runs = (runs + 1) // 2
-        edges[runs] = edges[runs + 1] = count
-        source, target = target, source
-    return source
 
 
 @glade.jit
@@ -236,11 +204,16 @@ def neighbours(items: np.ndarray, books: np.ndarray, shares: np.ndarray) -> np.n
 @_helper
 def _in_order(items: np.ndarray, book: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The items sorted, and the rows that come before each."""
-    values, starts = _sorted(items[: book[USED]].copy()), np.zeros(book[USED] + 1)
-    stop = 0
+    by_level, stop = np.empty(book[USED]), 0
+    for level in range(LEVELS - 1, -1, -1):
+        if book[level]:
+            for value in sorted_values(items[stop : stop + book[level]].copy()):
+                by_level[stop] = value
+                stop += 1
+    values, starts, stop = sorted_values(by_level.copy()), np.zeros(book[USED] + 1), 0
     for level in range(LEVELS - 1, -1, -1):
         start, stop, place = stop, stop + book[level], 0
-        for value in _sorted(items[start:stop].copy()) if stop > start else items[:0]:
+        for value in by_level[start:stop]:
             while values[place] < value:
                 place += 1
             place += 1

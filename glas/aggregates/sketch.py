@@ -13,6 +13,7 @@ import glade
 from .columns import SCALARS, ColumnAggregate
 
 _BYTES_FOR_ALL_GROUPS = 64 << 20
+_FEWEST_BYTES_FOR_ALL_GROUPS, _BYTES_PER_ROW = 8 << 20, 16
 _MOST_GROWTH = 8
 
 
@@ -32,7 +33,8 @@ class Sketch(ColumnAggregate):
 
     def sized_for(self, groups: int) -> Self:
         resized = copy.copy(self)
-        resized.affordable_bytes = _BYTES_FOR_ALL_GROUPS // max(1, groups)
+        for_all = max(_FEWEST_BYTES_FOR_ALL_GROUPS, _BYTES_PER_ROW * self.table_rows)
+        resized.affordable_bytes = min(for_all, _BYTES_FOR_ALL_GROUPS) // max(1, groups)
         return resized
 
     def default_size(self, bytes_each: int, enough: int) -> int:

@@ -87,6 +87,22 @@ def test_many_scattered_keys(workers):
     assert np.array_equal(value["value"], np.unique(keys).astype(float))
 
 
+@pytest.mark.parametrize(("rare", "passes"), [(0.5, 1), (0.125, 3)])
+def test_keys_from_a_sample_save_a_pass_and_lose_no_rare_key(rare, passes):
+    keys = np.random.default_rng(0).integers(0, 20, 2_200_000) / 4
+    keys[1234] = rare
+    result = glade.run(GroupBy("k", glas.Count()), {"k": keys})
+    assert np.array_equal(result.value.columns, np.unique(keys, return_counts=True))
+    assert result.rows_read // len(keys) == passes
+
+
+def test_groups_far_apart_may_have_values_of_different_types():
+    keys, values = np.arange(150_000).repeat(2), np.ones(300_000, np.int64)
+    values[-2:] = 2**63 - 1
+    sums = glade.run(GroupBy("k", Where("k > 70000", glas.Sum("x"))), {"k": keys, "x": values}).value["value"]
+    assert sums.to_pylist() == [None] * 70_001 + [2] * 79_998 + [2**64 - 2]
+
+
 def test_many_text_keys_are_sorted_by_code_point():
     rng = np.random.default_rng(0)
     stems = ["", "a", "a\0", "é", "😀", "a long beginning " * 5]
