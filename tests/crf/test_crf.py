@@ -68,12 +68,13 @@ def test_approximate_descent_ends_passes_early(options):
     assert result.value.evaluate(data)["accuracy"] > 0.75
 
 
-def test_a_few_very_long_sentences_train_as_well_as_many_short_ones():
-    def accuracy(**shape):
-        training, test = (data_gen.Sequences(entities=2, vocabulary=200, draw=k, **shape) for k in (0, 1))
-        return train(training.in_memory()).evaluate(test.in_memory())["accuracy"]
-
-    assert accuracy(rows=2, length=3000) > accuracy(rows=600, length=10) - 0.02
+def test_very_long_sentences_are_tagged_about_as_well_as_at_the_optimum():
+    training, test = (
+        data_gen.Sequences(rows=6, length=1000, entities=2, vocabulary=200, draw=draw).in_memory()
+        for draw in (0, 1)
+    )
+    default, optimum = (train(training, tolerance=tolerance) for tolerance in (None, 1e-2))
+    assert default.evaluate(test)["accuracy"] > optimum.evaluate(test)["accuracy"] - 0.01
 
 
 def test_an_impossible_transition_is_never_predicted():
