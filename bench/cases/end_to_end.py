@@ -1,6 +1,6 @@
 """Whole jobs, from a file to a model."""
 
-import os
+import shutil
 from functools import partial
 from typing import Any
 
@@ -58,10 +58,12 @@ def file_to_model(bench: Bench) -> None:
         model.unlink()
         return gap
 
-    # Touching the file makes every run convert it again.
-    contenders = {
-        "glade run": Contender(partial(glade_command, "run", config), before=partial(os.utime, source))
-    }
+    def forget_conversion() -> None:
+        for entry in glade.list_cache():
+            if entry.source == str(source.resolve()):
+                shutil.rmtree(entry.path)
+
+    contenders = {"glade run": Contender(partial(glade_command, "run", config), before=forget_conversion)}
     peers = [("polars", "newton-cholesky"), ("polars", "lbfgs"), ("pandas", "newton-cholesky")]
     for reader, solver in bench.size(full=peers, quick=peers[:1]):
         run = partial(python, "-c", PEER_SCRIPT.format(read=READERS[reader]), source, model, solver)

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 import data_gen
 import glade
 from bench import Bench, Contender, case
-from bench.commands import write_sparse_lines
+from bench.commands import write_flat_file, write_sparse_lines
 from bench.machine import PeakMemory
 from glade.cli.export import write_table_file
 
@@ -55,6 +56,28 @@ def import_csv(bench: Bench) -> None:
 def import_parquet(bench: Bench) -> None:
     """Parquet to a shuffled table, against DuckDB loading it into memory."""
     compare_with_duckdb(bench, "parquet")
+
+
+@case
+def sweep_imports(bench: Bench) -> None:
+    """Odd shapes, CoNLL and .npy to a shuffled table, against peers that also shuffle and save the rows."""
+    saved = bench.folder / "saved"
+    for rows, width in bench.size(full=[(4_000_000, 3), (400_000, 37), (8_000, 2_000)], quick=[(1_000, 37)]):
+        data, shape = data_gen.Classify(rows=rows, width=width).in_memory(), f"{rows:,} x {width:,}"
+        for kind in ("csv", "parquet"):
+            source = write_flat_file([data], bench.folder / f"rows.{kind}")
+            peers = {
+                "duckdb, only loading": duckdb_load(source),
+                "polars": Contender(partial(polars_import, source, saved), "polars"),
+            }
+            compare_imports(bench, f"{kind}, {shape}", source, rows, peers)
+        np.save(source := bench.folder / "rows.npy", data["features"])
+        peers = {"numpy": Contender(partial(numpy_import, source, saved), "numpy")}
+        compare_imports(bench, f"npy, {shape}", source, rows, peers)
+    sentences = bench.size(full=300_000, quick=1_000)
+    source = write_conll(sentences, bench.folder / "rows.conll")
+    peers = {"polars": Contender(partial(polars_import, source, saved), "polars")}
+    compare_imports(bench, f"CoNLL, {sentences:,} sentences", source, sentences, peers)
 
 
 @case
@@ -102,29 +125,69 @@ def importer(bench: Bench, source: Path) -> Contender:
     )
 
 
-def compare_with_duckdb(bench: Bench, kind: str) -> None:
-    import duckdb
-
-    source, connection = bench.folder / f"rows.{kind}", duckdb.connect()
-    load = Contender(
-        lambda: connection.execute(f"create table t as from read_{kind}(?)", [str(source)]).fetchall()[0][0],
-        "duckdb",
-        before=lambda: connection.execute("drop table if exists t"),
+def compare_imports(
+    bench: Bench, title: str, source: Path, rows: int, peers: dict[str, Contender], **options: Any
+) -> None:
+    bench.compare(
+        f"generated, {title}, {source.stat().st_size / 1e6:,.0f} MB",
+        {"glade": importer(bench, source), **peers},
+        score=float,
+        accept=float(rows).__eq__,
+        score_name="rows",
+        **options,
     )
+
+
+def compare_with_duckdb(bench: Bench, kind: str) -> None:
+    source = bench.folder / f"rows.{kind}"
     shapes = (
         ("100 float columns", float_rows, bench.size(full=500_000, quick=10_000)),
         ("numbers, dates and text", mixed_rows, bench.size(full=8_000_000, quick=100_000)),
     )
     for title, pieces, rows in shapes:
         write_table_file(pieces(rows), source)
-        bench.compare(
-            f"generated, {title}, {source.stat().st_size / 1e6:,.0f} MB",
-            {"glade": importer(bench, source), "duckdb": load},
-            score=float,
-            accept=float(rows).__eq__,
-            score_name="rows",
-            target=0.5,
-        )
+        compare_imports(bench, title, source, rows, {"duckdb": duckdb_load(source)}, target=0.5)
+
+
+def duckdb_load(source: Path) -> Contender:
+    import duckdb
+
+    connection, query = duckdb.connect(), f"create table t as from read_{source.suffix[1:]}(?)"
+    return Contender(
+        lambda: connection.execute(query, [str(source)]).fetchall()[0][0],
+        "duckdb",
+        before=lambda: connection.execute("drop table if exists t"),
+    )
+
+
+def polars_import(source: Path, saved: Path) -> int:
+    import polars as pl
+
+    if source.suffix == ".conll":
+        tokens = pl.read_csv(source, separator=" ", has_header=False, quote_char=None)
+        is_gap = pl.first().is_null()
+        numbered = tokens.with_columns(sentence=is_gap.cum_sum()).filter(~is_gap)
+        frame = numbered.group_by("sentence").agg(pl.all())
+    else:
+        frame = pl.read_csv(source) if source.suffix == ".csv" else pl.read_parquet(source)
+    saved.unlink(missing_ok=True)
+    frame.sample(fraction=1, shuffle=True).write_ipc(saved, compression="uncompressed")
+    return len(frame)
+
+
+def numpy_import(source: Path, saved: Path) -> int:
+    values = np.load(source, mmap_mode="r")
+    saved.unlink(missing_ok=True)
+    values.take(np.random.default_rng(0).permutation(len(values)), axis=0).tofile(saved)
+    return len(values)
+
+
+def write_conll(sentences: int, path: Path) -> Path:
+    random = np.random.default_rng(0)
+    lines = np.array([f"word{n} T{n % 45} {'BIO'[n % 3]}-{n % 7}\n" for n in range(50_000)], object)
+    ends = np.cumsum(random.integers(1, 40, sentences))
+    path.write_text("".join(np.insert(lines[random.zipf(1.2, ends[-1]) % len(lines)], ends, "\n")))
+    return path
 
 
 def float_rows(rows: int) -> Iterator[Any]:
