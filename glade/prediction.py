@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 import glade
 from glade.cache import cache_folder
+from glade.storage.arrow import to_arrow
 from glade.storage.threads import map_ahead
 
 CHUNK_BYTES = 16 << 20
@@ -35,17 +36,22 @@ def predictions_in_source_order(model: glade.Model, table: glade.Table) -> Itera
     predict = model.predictor(table)
 
     def outputs(chunk: glade.Chunk) -> pa.Table:
-        return pa.table(dict(predict(chunk)))
+        return pa.table({name: _as_arrow(values) for name, values in predict(chunk).items()})
 
     def placed_outputs(chunk: glade.Chunk) -> pa.Table:
         places = np.repeat(chunk.source_rows, model.outputs_per_row(chunk))
-        return outputs(chunk).append_column(PLACE, pa.array(places))
+        return outputs(chunk).append_column(PLACE, to_arrow(places))
 
     if not table.shuffled:
         return map_chunks(table, outputs)
     pieces = map_chunks(table, placed_outputs)
     buckets = _spilled_buckets(pieces, table.rows) if table.rows > BUCKET_ROWS else [pa.concat_tables(pieces)]
     return map(_in_source_order, buckets)
+
+
+def _as_arrow(values: Any) -> Any:
+    is_plain = isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf"
+    return to_arrow(values) if is_plain else values
 
 
 def _in_source_order(outputs: pa.Table) -> pa.Table:

@@ -93,18 +93,21 @@ def write_csv(pieces: Iterable["pa.Table"], file: BinaryIO) -> int:
     import pyarrow as pa
     import pyarrow.csv
 
+    from glade.storage.dictionary import Dictionary
     from glade.storage.threads import map_ahead
 
     def encode(piece: pa.Table) -> tuple[int, pa.Buffer]:
         cells = pa.table(list(map(_as_cells, piece.columns)), piece.column_names)
         text = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(cells, text, pyarrow.csv.WriteOptions(include_header=False, batch_size=1 << 16))
+        pyarrow.csv.write_csv(cells, text, pyarrow.csv.WriteOptions(include_header=False, batch_size=1 << 12))
         return len(piece), text.getvalue()
 
     pieces, rows = iter(pieces), 0
     first = next(pieces)
     header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(_as_cells(pa.array(first.column_names)).to_pylist())
+    csv.writer(header, lineterminator="\n").writerow(
+        _as_cells(Dictionary.of(first.column_names).to_arrow()).to_pylist()
+    )
     file.write(header.getvalue().encode())
     for count, text in map_ahead(encode, chain([first], pieces)):
         file.write(text)

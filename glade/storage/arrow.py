@@ -120,19 +120,20 @@ def _text_column(name: str, chunks: Any) -> ScalarColumn:
         encoded = chunks.cast("large_string").dictionary_encode().combine_chunks()
     except pa.ArrowException as error:
         raise InputError(f"column {name!r} ({chunks.type}) cannot be read as text: {error}") from None
-    return ScalarColumn(name, _codes(encoded.indices), dictionary=Dictionary.from_arrow(encoded.dictionary))
+    return ScalarColumn(name, codes_of(encoded), dictionary=Dictionary.from_arrow(encoded.dictionary))
 
 
 def _category_column(name: str, array: Any) -> ScalarColumn:
     # Arrow lets a dictionary hold repeats and nulls, so its own entries are encoded in turn.
     entries = _text_column(name, pa.chunked_array([array.dictionary]))
-    codes = _codes(array.indices)
+    codes = codes_of(array)
     if len(entries.dictionary) < len(entries):
         codes = np.append(entries.values, np.int32(-1))[codes]
     return ScalarColumn(name, codes, dictionary=entries.dictionary)
 
 
-def _codes(indices: Any) -> np.ndarray:
+def codes_of(encoded: Any) -> np.ndarray:
+    indices = encoded.indices
     return to_numpy(indices if indices.type == pa.int32() else indices.cast("int32"), gap=-1)
 
 

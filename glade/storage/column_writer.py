@@ -56,14 +56,7 @@ class ColumnWriter:
 
     def finish(self, order: np.ndarray | None) -> dict[str, Any]:
         """Complete the files, with the rows in `order`, and return the column's entry in the manifest."""
-        codes = None
-        if self._texts is not None:
-            name = self._description["name"]
-            codes = self._texts.merge(name, self._final["text_offsets"], self._final["text"])
-        if self._files is not self._final:
-            for block in self._draft_blocks(order):
-                self._final.append(block, None if codes is None else codes.take(_scalars(block).values))
-            self._files.remove()
+        self.complete(order)
         stats = self._moments.vector_stats() if self._moments else self._final.column(self._description).stats
         for role in ("summary", "used", "counts"):
             if (array := getattr(stats, role, None)) is not None:
@@ -72,6 +65,17 @@ class ColumnWriter:
             "stats": {"missing": stats.missing} if isinstance(stats, VectorStats) else stats_to_json(stats),
             "arrays": {role: file.entry() for role, file in self._final.items()},
         }
+
+    def complete(self, order: np.ndarray | None) -> dict[str, ArrayFile]:
+        codes = None
+        if self._texts is not None:
+            name = self._description["name"]
+            codes = self._texts.merge(name, self._final["text_offsets"], self._final["text"])
+        if self._files is not self._final:
+            for block in self._draft_blocks(order):
+                self._final.append(block, None if codes is None else codes.take(_scalars(block).values))
+            self._files.remove()
+        return self._final
 
     def _draft_blocks(self, order: np.ndarray | None) -> Iterator[Column]:
         draft = self._files.column(self._description)

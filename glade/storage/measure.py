@@ -15,7 +15,7 @@ from .threads import even_slices, map_all
 _COMPILED_FROM = 1 << 16
 # The number of tasks depends on the data alone, so the last bits do not depend on the machine.
 _VALUES_PER_TASK = 1 << 23
-_WHOLE_VALUES_PER_TASK = 1 << 19  # they are copied to floats first
+_WHOLE_VALUES_PER_TASK = 1 << 20  # which are copied where some are missing
 _PLAIN_BYTES = 1 << 21
 _ROWS_PER_STEP = 8
 _NARROWEST = 1040  # the rows of a step are then long runs of memory, which the processor reads ahead
@@ -88,8 +88,13 @@ def _measure_whole(column: ScalarColumn) -> tuple[Moments, list[Any]]:
     present = column.values if missing is None else column.values[~missing]
     is_time = present.dtype.kind == "M"
     numbers = present.view(np.int64) if is_time else present
-    extremes = np.array([numbers.min(), numbers.max()] if len(numbers) else [], numbers.dtype)
-    moments = measure_matrix(numbers.astype(np.float64)[:, None])
+    if len(numbers) < _COMPILED_FROM:
+        extremes = np.array([numbers.min(), numbers.max()] if len(numbers) else [], numbers.dtype)
+        moments = _measure_plainly(numbers.astype(np.float64)[:, None])
+    else:
+        first, second, low, high = _sum_whole(read_only(numbers))
+        origin, *sums = np.array([[numbers[0], len(numbers), first, second, low, high, 0]], np.float64).T
+        extremes, moments = np.array([low, high], numbers.dtype), _from_sums(len(numbers), origin, *sums)
     return moments, list(extremes.view(present.dtype)) if is_time else extremes.tolist()
 
 
@@ -159,6 +164,18 @@ def _sum_about(values: Any, origin: Any, first: Any, second: Any, extremes: Any,
                 high = value if value > high else high
                 nonzeros = np.int32(nonzeros + (value != 0))
             extremes[0, feature], extremes[1, feature], counts[feature] = low, high, nonzeros
+
+
+@jit(fastmath=True, _nrt=False)
+def _sum_whole(values: Any) -> tuple[float, float, Any, Any]:
+    """The sum and the sum of squares about the first value, and the extremes."""
+    origin, first, second = np.float64(values[0]), 0.0, 0.0
+    low = high = values[0]
+    for row in range(np.uint64(len(values))):
+        deviation = np.float64(values[row]) - origin
+        first, second = first + deviation, second + deviation * deviation
+        low, high = min(low, values[row]), max(high, values[row])
+    return first, second, low, high
 
 
 def _origin(values: np.ndarray) -> np.ndarray:

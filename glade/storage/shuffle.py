@@ -53,7 +53,7 @@ def pick(column: Any, rows: np.ndarray) -> Any:
         valid = None if column.valid is None else _gather(column.valid, rows)
         return ScalarColumn(column.name, _gather(column.values, rows), valid, column.dictionary, column.doubt)
     if isinstance(column, DenseColumn):
-        return DenseColumn(column.name, column.values[rows])
+        return DenseColumn(column.name, _gather(column.values, rows))
     starts = column.offsets[rows].astype(np.int64, copy=False)
     lengths = column.offsets[rows + 1] - starts
     offsets = offsets_from_lengths(lengths)
@@ -64,10 +64,15 @@ def pick(column: Any, rows: np.ndarray) -> Any:
 
 
 def _gather(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if not values.flags.c_contiguous:
+        return values[rows]
     if len(values) < _COMPILED_FROM:
-        return values.take(rows)
-    picked, words = np.empty(len(rows), values.dtype), f"u{values.itemsize}"
-    _copy_rows(read_only(values.view(words)), read_only(rows), picked.view(words))
+        return values.take(rows, axis=0)
+    picked, words = np.empty((len(rows), *values.shape[1:]), values.dtype), f"u{values.itemsize}"
+    if values.ndim == 1:
+        _copy_values(read_only(values.view(words)), read_only(rows), picked.view(words))
+    else:
+        _copy_rows(read_only(values.view(np.uint32)), read_only(rows), picked.view(np.uint32))
     return picked
 
 
@@ -97,11 +102,19 @@ def _deal(runs: Any, next_rows: Any) -> None:
 
 
 @jit(_nrt=False)
-def _copy_rows(source: Any, rows: Any, target: Any) -> None:
+def _copy_values(source: Any, rows: Any, target: Any) -> None:
     count = np.uint64(len(rows))
     for place in range(count):
         prefetch(source, rows[min(place + np.uint64(_AHEAD), count - np.uint64(1))])
         target[place] = source[np.uint64(rows[place])]
+
+
+@jit(_nrt=False)
+def _copy_rows(source: Any, rows: Any, target: Any) -> None:
+    for place in range(len(rows)):
+        prefetch(source, (rows[min(place + _AHEAD // 4, len(rows) - 1)], 0))
+        for word in range(np.uint64(source.shape[1])):
+            target[np.uint64(place), word] = source[np.uint64(rows[place]), word]
 
 
 @jit(_nrt=False)

@@ -1,10 +1,12 @@
 """Writing a table from a stream of batches, in bounded memory."""
 
 import logging
+import operator
 import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -123,11 +125,11 @@ class _TableWriter:
         if not self._columns:
             raise InputError("there is nothing to write: no batch was given")
         order = self._final_order()
-        writers = [*self._columns.values(), *([self._places] if self._places else [])]
-        entries = map_all(
-            lambda writer: writer.finish(order), writers, self._bytes >= _LEAST_FINISH_BYTES * len(writers)
-        )
-        source_rows = entries.pop()["arrays"]["values"] if self._places else None
+        jobs: list[Any] = [partial(writer.finish, order) for writer in self._columns.values()]
+        if places := self._places:
+            jobs.append(lambda: places.complete(order)["values"].entry())
+        entries = map_all(operator.call, jobs, self._bytes >= _LEAST_FINISH_BYTES * len(jobs))
+        source_rows = entries.pop() if places else None
         shutil.rmtree(self._stage / "drafts")
         return {"rows": self.rows, **self._facts, "source_rows": source_rows, "columns": entries}
 

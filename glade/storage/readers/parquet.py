@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import InputError
-from ..arrow import column_from_arrow
-from ..columns import Column
+from ..arrow import codes_of, column_from_arrow
+from ..columns import Column, ScalarColumn
+from ..dictionary import Dictionary
 from ..memory import refuse_repeated_names
 from ..table import Table
 from ..threads import map_ahead
@@ -132,9 +133,11 @@ def _stored_type(file: Path, field: Any) -> Any:
 
 
 def _column(field: Any, array: Any) -> Column:
-    is_encoded_text = pa.types.is_dictionary(array.type) and field.type in _TEXTS
-    as_stored = is_encoded_text or array.type == field.type
-    return widened(column_from_arrow(field.name, array if as_stored else array.cast(field.type)))
+    if pa.types.is_dictionary(array.type) and field.type in _TEXTS:  # Arrow's reader leaves no repeats
+        return ScalarColumn(field.name, codes_of(array), dictionary=Dictionary.from_arrow(array.dictionary))
+    return widened(
+        column_from_arrow(field.name, array if array.type == field.type else array.cast(field.type))
+    )
 
 
 def _holds_decimals(column: Any) -> bool:
