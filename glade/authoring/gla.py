@@ -167,6 +167,7 @@ class Pass:
     growth: float | Callable[["Sample"], float] = 2.0
     parts: int | None = None  # keep at least this many partial states, for variances
     shuffle: bool = False  # visit blocks in random order even if all will be read
+    block_rows: int | None = None  # the most neighbouring rows that a random order keeps together
     steer: Callable[["Sample"], bool] | None = None  # in place of the GLA's own
     table: "Table | None" = None  # in place of the run's
 

@@ -36,7 +36,8 @@ def scan(
 
     seed = run.next_seed()
     sampled = any(one.shuffle for one in passes) or min(next_look.values()) < table.rows
-    order = session.order(np.random.default_rng(seed) if sampled else None, chunk_rows)
+    longest_block = min(filter(None, [chunk_rows, *(one.block_rows for one in passes)]), default=None)
+    order = session.order(np.random.default_rng(seed) if sampled else None, longest_block)
     chunk_rows = chunk_rows or _chunk_rows(table, columns, shared=len(passes) > 1)
     workspace = session.workspace(list(wanted))
     each = max(member.parts_per_worker for member in wanted)

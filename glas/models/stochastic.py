@@ -62,6 +62,8 @@ class StochasticModel(ABC):
     #: For a model whose candidates each cost a whole pass. With candidates="auto", steps are then tried
     #: on samples of this many rows, and one lineage goes on from the best, by `decayed` steps.
     trial_rows: int | None = None
+    #: The most neighbouring rows that a training pass keeps together, if the engine's blocks are too long.
+    block_rows: int | None = None
     #: Whether `update` returns progressive losses.
     progressive: bool = False
     #: At most how far the last pass's best parent is above the least objective, if `taught` can tell.

@@ -74,6 +74,7 @@ class Search:
             first_look=int(_FIRST_LOOK_ROWS * lengthening) if training.estimating else None,
             growth=_GROWTH if looks.snapshots_kept else _GROWTH_WITHOUT_SNAPSHOTS,
             shuffle=training.estimating or len(steps) > 0,
+            block_rows=self.model.block_rows if len(steps) else None,
             steer=looks.steer,
         )
         if not (rows_used := sample.parts.rows.sum()):

@@ -20,7 +20,7 @@ from .coordinates import Coordinates
 from .dense_kernels import AVERAGE, MOVING, VECTOR
 
 WIDEST_WHITENED = 320  # whitening a row costs its width squared
-_FIRST_SAMPLE_ROWS = 20_000
+_FIRST_SAMPLE_ROWS, _FEWEST_BLOCKS = 20_000, 32_768
 _LEAST_BEND = 0.003  # of the greatest: a step may bring a row back to where the loss is curved
 _FIRST_SMOOTHING, _NARROWEST_BEND = 0.2, 0.03  # widths of the hinge's corner
 _FIRST_REACH, _ANCHORED_REACH = 30, 6  # in Newton steps; the curvature at the start is far too great
@@ -55,8 +55,12 @@ class DenseModel(LinearStochastic):
         model, coefs, hessian = copy.copy(self), self._coefficients(weights), None
         model.rows = rows = run.table.rows
         model.workers = run.workers
+        # A rare feature's rows are often neighbours, yet every worker needs some, or the drift overshoots.
+        model.block_rows = None if run.table.shuffled else max(1, rows // _FEWEST_BLOCKS)
         if self.is_narrow:
-            sample = yield glade.Pass(_FirstSurvey(model, coefs), rows=_FIRST_SAMPLE_ROWS)
+            sample = yield glade.Pass(
+                _FirstSurvey(model, coefs), rows=_FIRST_SAMPLE_ROWS, block_rows=model.block_rows
+            )
             hessian = model._hessian(sample.state, sample.state.surveyed[0] * rows / sample.rows_read)
         model._adapt(hessian, coefs)
         model.step = model._guess()
