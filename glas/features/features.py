@@ -22,6 +22,7 @@ log = logging.getLogger("glade")
 FAR_OFF_CENTRE = {4: 32.0, 8: 1e5}
 # Variances outside this range would overflow or vanish in float32 sums of squares.
 FLOAT32_VARIANCES = (1e-24, 1e24)
+DENSE_FEATURES_PER_ENTRY = 4  # a dense row of this many features costs as much as one entry of a sparse row
 
 
 class Features:
@@ -50,9 +51,7 @@ class Features:
             refuse_infinite(table, column)
             if column.stats.missing:
                 self.missing[column.name] = int(column.stats.missing)
-        self.is_sparse = any(e.is_text for e in recipe.encodings) or any(
-            isinstance(column, glade.SparseColumn) for column in columns
-        )
+        self.is_sparse = _is_better_sparse(recipe, columns)
         self.in_place = in_place and len(columns) == 1 and _can_stay(recipe.encodings[0], columns[0], centre)
         self._plan = _Plan(recipe)
         statistics = [
@@ -112,7 +111,7 @@ class Features:
             return
         key = (self._identity, chunk.table)
         if key not in chunk.memo:
-            chunk.memo[key] = Packer(self._plan.blocks, chunk.table, self.dtype)
+            chunk.memo[key] = Packer(self._plan.blocks, chunk.table, self.dtype, self.is_sparse)
         yield from chunk.memo[key].pieces(chunk.ranges)
 
     def log_gaps(self) -> None:
@@ -195,6 +194,15 @@ class _Plan:
             raise AttributeError(name)
         vars(self).update(pickle.loads(self.sealed.data))
         return vars(self)[name]
+
+
+def _is_better_sparse(recipe: Recipe, columns: list[Any]) -> bool:
+    """A few categories among many numbers are quicker to pack, a piece at a time, as dense rows."""
+    kinds = {encoding.kind for encoding in recipe.encodings}
+    if "hashed" in kinds or any(isinstance(column, glade.SparseColumn) for column in columns):
+        return True
+    entries = sum(1 if encoding.is_text else encoding.width for encoding in recipe.encodings)
+    return recipe.width > DENSE_FEATURES_PER_ENTRY * entries
 
 
 def _can_stay(encoding: Encoding, column: Any, centre: bool) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import glade
 from glas.features import packing
 from glas.features.pointers import GROUP
-from glas.features.recipe import unit
+from glas.features.recipe import NO_FEATURE, unit
 
 # A C-ordered 2-D array, or the (offsets, indices, values) of CSR rows.
 Matrix = np.ndarray | tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -19,6 +19,7 @@ Matrix = np.ndarray | tuple[np.ndarray, np.ndarray, np.ndarray]
 Piece = tuple[Matrix, np.ndarray, int]
 
 PIECE_BYTES = 2 << 20  # small enough to stay in cache, and large enough to hide the calls from Python
+_NO_CODE = -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,30 @@ def _sources(column: Any, shift: Any, fill: Any) -> np.ndarray:
     return sources
 
 
+def _one_hot_sources(column: Any, slots: np.ndarray, width: int) -> np.ndarray:
+    """A text column's categories, as the features of dense rows."""
+    sources, codes = np.zeros(width, packing.SOURCE), np.append(np.arange(len(slots) - 1), -1)
+    sources["address"], sources["size"] = column.values.ctypes.data, column.values.itemsize
+    sources["code"], sources["direct"], sources["unit"] = packing.ONE_HOT, packing.ELSEWHERE, _NO_CODE
+    sources["unit"][slots[slots != NO_FEATURE]] = codes[slots != NO_FEATURE]
+    return sources
+
+
 def _by_eights(sources: np.ndarray) -> np.ndarray:
     """The last group is filled out with repeats of the last source."""
     groups = np.append(sources, sources[-1:].repeat(-len(sources) % GROUP)).reshape(-1, GROUP)
     groups["direct"][(groups["direct"] != groups["direct"][:, :1]).any(axis=1)] = packing.ELSEWHERE
     return groups
+
+
+def _joined(segments: list[tuple[Any, ...]]) -> np.ndarray:
+    """Neighbouring runs of numbers become one."""
+    separate = np.array(segments, packing.SEGMENT)
+    is_numbers = separate["kind"] == packing.NUMBERS
+    firsts = np.flatnonzero(np.r_[True, ~(is_numbers[1:] & is_numbers[:-1])])
+    joined = separate[firsts]
+    joined["width"] = np.add.reduceat(separate["width"], firsts)
+    return joined
 
 
 def _lies_in_rows(values: np.ndarray) -> bool:
@@ -63,7 +83,7 @@ def _lies_in_rows(values: np.ndarray) -> bool:
 class Packer:
     """Holds raw addresses, so it is valid only in this process and while the table lives."""
 
-    def __init__(self, blocks: Sequence[Block], table: glade.Table, dtype: np.dtype) -> None:
+    def __init__(self, blocks: Sequence[Block], table: glade.Table, dtype: np.dtype, is_sparse: bool) -> None:
         self.dtype, self.blocks = dtype, blocks  # which own some of the addresses
         self.matrices: list[tuple[np.ndarray, Block, int]] = []
         self.offsets: list[np.ndarray] = []
@@ -73,7 +93,10 @@ class Packer:
         for block in blocks:
             column: Any = table[block.column]
             place = (block.start, block.width)
-            if block.slots is not None:
+            if block.slots is not None and not is_sparse:
+                sources.append(_one_hot_sources(column, block.slots, block.width))
+                numbers += block.width
+            elif block.slots is not None:
                 self.categories += 1
                 addresses = (0, block.slots.ctypes.data, column.values.ctypes.data)
                 segments.append((packing.CATEGORY, *place, len(block.slots) - 1, *addresses, False, False))
@@ -94,7 +117,7 @@ class Packer:
                 numbers += block.width
         self.width, self.groups = numbers, _by_eights(np.concatenate(sources))
         self.has_columns = bool((self.groups["code"] != packing.ELSEWHERE).any())
-        self.segments = np.array(segments, packing.SEGMENT) if self.categories or self.offsets else None
+        self.segments = _joined(segments) if is_sparse else None
         entries = (
             numbers + self.categories + sum(int(o[-1] - o[0]) // max(table.rows, 1) for o in self.offsets)
         )

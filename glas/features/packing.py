@@ -22,6 +22,7 @@ SOURCE = np.dtype(
     + [(name, "f8") for name in ("unit", "shift", "fill")]
 )
 FLOAT32, FLOAT64, SMALL_INT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, ELSEWHERE = range(12)
+ONE_HOT = ELSEWHERE + 1  # 1 where a text column has the code `unit`, and otherwise 0
 DIRECT = (FLOAT32, FLOAT64, SMALL_INT64)
 CODES = {"f4": FLOAT32, "f8": FLOAT64, "b1": UINT8, "M8": INT64}
 CODES |= {"i1": INT8, "i2": INT16, "i4": INT32, "i8": INT64}
@@ -87,6 +88,10 @@ def _convert(source: Any, start: int, out: np.ndarray) -> None:
         for i in range(len(out)):
             tick = ticks[start + i]
             out[i] = source.fill if tick == NOT_A_TIME else tick * source.unit - source.shift
+    elif code == ONE_HOT:
+        codes, wanted = pointer(source.address, np.int32), np.int32(source.unit)
+        for i in range(len(out)):
+            out[i] = codes[start + i] == wanted
     if source.valid:
         valid = pointer(source.valid, np.uint8)
         for i in range(len(out)):
@@ -178,6 +183,12 @@ def _offset(segment: Any, row: int) -> int:
     return pointer(segment.offsets, np.int32)[row]
 
 
+@glade.jit(inline=True, _nrt=False)
+def _put_run(numbers: np.ndarray, start: int, width: int, indices: np.ndarray, values: np.ndarray) -> None:
+    for j in range(np.uint64(width)):
+        indices[j], values[j] = np.int32(start) + np.int32(j), numbers[j]
+
+
 @glade.jit(_nrt=False)
 def pack_sparse(
     segments: np.ndarray,
@@ -194,9 +205,14 @@ def pack_sparse(
             for s in range(len(segments)):
                 segment = segments[s]
                 if segment.kind == NUMBERS:
-                    for j in range(segment.width):
-                        indices[size], values[size] = segment.start + j, numbers[done, segment.first + j]
-                        size += 1
+                    _put_run(
+                        numbers[done, segment.first :],
+                        segment.start,
+                        segment.width,
+                        indices[size:],
+                        values[size:],
+                    )
+                    size += segment.width
                 elif segment.kind == CATEGORY:
                     code = pointer(segment.values, np.int32)[row]
                     slot = pointer(segment.indices, np.int32)[code if code >= 0 else segment.first]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import logging
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, compress
 from typing import Any, Literal, Self
@@ -13,6 +14,9 @@ import numpy as np
 
 import glade
 
+log = logging.getLogger("glade")
+
+LEAST_ROWS_TO_TELL_IDS, UNIQUE_SHARE_OF_IDS = 200, 0.95
 MICROSECONDS_PER_DAY = 86_400e6
 NO_FEATURE = -1
 
@@ -149,6 +153,24 @@ class Recipe:
             if encoding.width < 0 or not sizes <= {0, encoding.width}:
                 raise ValueError(f"the recipe of column {encoding.column!r} has the wrong size")
         return cls(encodings)
+
+
+def default_features(table: glade.Table, others: Container[str], hash_buckets: int | None) -> list[str]:
+    """All the columns but `others` and, unless text is to be hashed, those that only tell the rows apart."""
+    names = [name for name in table.columns if name not in others]
+    ids = [name for name in names if hash_buckets is None and _names_rows(table[name], table.rows)]
+    for name in ids:
+        log.warning(
+            "column %r is left out, since its text hardly ever repeats; list it in `features` to keep it",
+            name,
+        )
+    return [name for name in names if name not in ids]
+
+
+def _names_rows(column: Any, rows: int) -> bool:
+    if column.type != "text" or column.doubt or rows < LEAST_ROWS_TO_TELL_IDS:
+        return False
+    return np.count_nonzero(column.stats.counts == 1) >= UNIQUE_SHARE_OF_IDS * rows
 
 
 def is_time(column: Any) -> bool:

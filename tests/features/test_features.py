@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import glade
+import glas
 from glas.features import Features, Recipe, packer
 
 
@@ -89,6 +90,30 @@ def test_every_kind_of_column_together():
     assert features.missing == {"age": 1, "city": 1, "words": 1, "day": 1, "pair": 1}
     np.testing.assert_allclose((features.mean + features.shift), expected.mean(axis=0))
     np.testing.assert_allclose(features.variance[:9], expected.var(axis=0)[:9])
+
+
+@pytest.mark.parametrize(("categories", "is_sparse"), [(5, False), (60, True)])
+def test_categories_among_numbers_give_the_same_rows_dense_or_sparse(categories, is_sparse):
+    random = np.random.default_rng(0)
+    codes, numbers = random.integers(categories + 1, size=1100), random.normal(size=(3, 1100))
+    texts = np.array([*(f"c{code:02}" for code in range(categories)), None])[codes]
+    features, table = fitted({"a": numbers[0], "b": numbers[1], "kind": texts, "c": numbers[2]})
+    expected = np.column_stack([*numbers[:2], np.eye(categories + 1)[codes], numbers[2]])
+    assert features.is_sparse == is_sparse
+    np.testing.assert_allclose(delivered(features, table, [[3, 1100]]), expected[3:], atol=1e-6)
+
+
+def test_text_that_never_repeats_is_a_feature_only_on_request(caplog):
+    rows = np.arange(300)
+    data = {"id": rows.astype(str), "pair": (rows // 2).astype(str), "x": rows, "label": rows % 2}
+
+    def columns(**options):
+        return glade.run(glas.LeastSquares(max_iterations=1, **options), data).value.recipe.columns
+
+    assert columns() == ["pair", "x"]
+    assert "'id' is left out" in caplog.text
+    assert columns(features=["id"]) == ["id"]
+    assert columns(hash_buckets=8) == ["id", "pair", "x"]
 
 
 def test_new_data_is_matched_by_name_and_filled_with_training_means():

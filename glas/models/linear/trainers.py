@@ -16,7 +16,7 @@ import numpy as np
 
 import glade
 from glas.descent.trainer import Trainer
-from glas.features import Features, Target
+from glas.features import Features, Target, default_features
 from glas.models.penalty import Penalty
 from glas.selection import MOST_FOLDS, Search
 
@@ -117,10 +117,9 @@ class LinearTrainer(Trainer):
     def problem(self, run: Any) -> Generator[Any, Any, Problem]:
         table = run.table
         target = yield from self.target(run)
-        others = self._other_columns()
-        names = (
-            [name for name in table.columns if name not in others] if self.features is None else self.features
-        )
+        names = self.features
+        if names is None:
+            names = default_features(table, self._other_columns(), self.hash_buckets)
         width = sum(getattr(table[name], "width", 1) for name in names)
         _refuse_too_wide(width * (len(target.totals) if target.is_multiclass else 1), run.memory)
         # A close fit's losses are far smaller than its scores, so where one is likely every digit is kept.
