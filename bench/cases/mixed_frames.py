@@ -81,7 +81,7 @@ def _compare(bench: Bench, rows: int, vocabularies: tuple[int, ...], newton: str
 
     model, title = ours(), f"{rows:,} rows with {sum(vocabularies):,} categories"
     target = 1.002 * loss(model)
-    solvers = {"lbfgs": (5, 10, 20, 40), newton: efforts}
+    solvers = {"lbfgs": (10, 20, 40, 65, 100), newton: efforts}
     peers = {
         f"scikit-learn {name}": Contender(
             partial(pipeline, training, name), "scikit-learn", efforts=steps, once=True
