@@ -49,10 +49,10 @@ def cache_folder(name: str) -> Path:
     return section
 
 
-def list_cache() -> list[CacheEntry]:
-    """Everything in the cache, least recently used first."""
+def list_cache(section: str = "*") -> list[CacheEntry]:
+    """Everything in the cache or in one section, least recently used first."""
     entries = []
-    for mark in cache_root().glob(f"*/{_MARK}"):
+    for mark in cache_root().glob(f"{section}/{_MARK}"):
         for path in mark.parent.iterdir():
             with contextlib.suppress(FileNotFoundError):  # another run has just removed it
                 if path != mark:
@@ -65,13 +65,13 @@ def clear_cache() -> list[CacheEntry]:
     return [entry for entry in list_cache() if remove_unless_in_use(entry.path)]
 
 
-def trim_cache() -> None:
+def trim_cache(section: str = "*") -> None:
     """Remove the least recently used entries until each section is within GLADE_CACHE_LIMIT_GB."""
     try:
         limit = float(os.environ.get("GLADE_CACHE_LIMIT_GB") or _DEFAULT_LIMIT_GB) * 1e9
     except ValueError:
         raise InputError("GLADE_CACHE_LIMIT_GB must be a number") from None
-    entries = list_cache()
+    entries = list_cache(section)
     sizes: Counter[str] = Counter()
     for entry in entries:
         sizes[entry.section] += entry.nbytes

@@ -16,25 +16,36 @@ from bench.evaluator import LinearProblem, relative_gap
 GAP = 1e-4
 
 READERS = {
-    "polars": "import polars; frame = polars.read_csv(source); y = frame.drop_in_place('label').to_numpy()",
-    "pandas": "import pandas; frame = pandas.read_csv(source, engine='pyarrow'); y = frame.pop('label')",
+    "polars": """
+import polars
+names = polars.read_csv(source, n_rows=1).columns
+frame = polars.read_csv(source, schema=dict.fromkeys(names, polars.Float32))
+y = frame.drop_in_place("label").to_numpy()
+x, mean, scale = frame.to_numpy(writable=True), frame.mean().to_numpy()[0], frame.std().to_numpy()[0]
+""",
+    "pandas": """
+import pandas
+frame = pandas.read_csv(source, engine="pyarrow", dtype="float32")
+y, x = frame.pop("label"), frame.to_numpy(copy=True)
+mean, scale = x.mean(axis=0), x.std(axis=0)
+""",
 }
 
-# Scaling helps L-BFGS, and at this size it changes the penalty's effect by far less than the gap.
+# float32 is quickest, and converges only once scaled. At this size, scaling moves the optimum by far less
+# than the gap.
 PEER_SCRIPT = """
 import sys
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-source, target, solver, tolerance = sys.argv[1:]
+source, target, solver, iterations = sys.argv[1:]
 {read}
-x, mean, scale = frame.to_numpy(), 0, 1
-if solver == "lbfgs":
-    mean, scale = x.mean(axis=0), x.std(axis=0)
-    x = ((x - mean) / scale).astype(np.float32)
-model = LogisticRegression(solver=solver, tol=float(tolerance), max_iter=1000).fit(x, y)
-coef = model.coef_[0] / scale
-np.savez(target, coef=coef, intercept=model.intercept_ - np.sum(coef * mean))
+x -= mean
+x /= scale
+model = LogisticRegression(solver=solver, tol=1e-12, max_iter=int(iterations)).fit(x, y)
+coef = model.coef_[0].astype(float) / scale
+np.savez(target, coef=coef, intercept=model.intercept_ - coef @ mean)
 """
+ITERATIONS = {"newton-cholesky": [2, 3, 4, 6, 10], "lbfgs": [50, 100, 200, 400, 1000]}
 
 
 @case
@@ -63,12 +74,16 @@ def file_to_model(bench: Bench) -> None:
             if entry.source == str(source.resolve()):
                 shutil.rmtree(entry.path)
 
-    contenders = {"glade run": Contender(partial(glade_command, "run", config), before=forget_conversion)}
+    ours = {"glade run": [], "glade run, without the shuffle": ["--set", "data.shuffle=false"]}
+    contenders = {
+        name: Contender(partial(glade_command, "run", config, *flags), before=forget_conversion)
+        for name, flags in bench.size(full=ours, quick={"glade run": []}).items()
+    }
     peers = [("polars", "newton-cholesky"), ("polars", "lbfgs"), ("pandas", "newton-cholesky")]
     for reader, solver in bench.size(full=peers, quick=peers[:1]):
         run = partial(python, "-c", PEER_SCRIPT.format(read=READERS[reader]), source, model, solver)
-        tolerances = bench.size(full=[1e-1, 1e-2, 1e-3, 1e-4, 1e-6], quick=[1e-4])
-        contenders[f"{reader} + scikit-learn {solver}"] = Contender(run, reader, efforts=tolerances)
+        efforts = bench.size(full=ITERATIONS[solver], quick=[10])
+        contenders[f"{reader} + scikit-learn {solver}"] = Contender(run, reader, efforts=efforts)
     bench.compare(
         f"{source.stat().st_size / 1e6:,.0f} MB, {rows.rows:,} x 50, correlated",
         contenders,

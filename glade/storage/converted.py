@@ -76,7 +76,7 @@ def _convert(files: list[Path], entry: Path, state: str, convert: Callable[[Path
         (entry / "source").write_text(f"{files[0].resolve()}" + (" and others" if len(files) > 1 else ""))
         return table
     finally:
-        trim_cache()
+        trim_cache("tables")
 
 
 def _state(files: list[Path]) -> str:
