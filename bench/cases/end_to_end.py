@@ -74,10 +74,10 @@ def file_to_model(bench: Bench) -> None:
             if entry.source == str(source.resolve()):
                 shutil.rmtree(entry.path)
 
-    ours = {"glade run": [], "glade run, without the shuffle": ["--set", "data.shuffle=false"]}
+    ours = [("glade run", ()), ("glade run, without the shuffle", ("--set", "data.shuffle=false"))]
     contenders = {
         name: Contender(partial(glade_command, "run", config, *flags), before=forget_conversion)
-        for name, flags in bench.size(full=ours, quick={"glade run": []}).items()
+        for name, flags in bench.size(full=ours, quick=ours[:1])
     }
     peers = [("polars", "newton-cholesky"), ("polars", "lbfgs"), ("pandas", "newton-cholesky")]
     for reader, solver in bench.size(full=peers, quick=peers[:1]):

@@ -70,7 +70,7 @@ class Chunk:
         if not (self._filter and isinstance(column, ScalarColumn)):
             return column.take(self.ranges)
         values, *valid = map(self._filter.kept_values, column.arrays)
-        return ScalarColumn(name, values, *valid, dictionary=column.dictionary)
+        return ScalarColumn(name, values, valid[0] if valid else None, column.dictionary)
 
     def locate(self, name: str) -> tuple[Any, np.ndarray]:
         """A scalar column and its ranges that hold these rows: in place, or gathered after a filter."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .columns import Column, DenseColumn, ScalarColumn, SequenceColumn, SparseColumn
+from .columns import Column, DenseColumn, ScalarColumn, SequenceColumn, SparseColumn, innermost, kind_of
 from .files import ArrayFile
 from .manifest import stats_to_json
 from .measure import Moments, measure_matrix, merge_moments
@@ -28,10 +28,12 @@ class ColumnWriter:
         self, first: Column, stage: Path, number: int, identity: str, *, reordered: bool, buffer_bytes: int
     ) -> None:
         self._description: dict[str, Any] = {"name": first.name, "type": first.type}
-        self._kind = _kind(first)
+        self._kind = kind_of(first)
         self._final = _Files(stage, str(number), identity, checksum=True, buffer_bytes=buffer_bytes)
         drafts = stage / "drafts"
-        self._texts = TextPool(drafts / str(number), buffer_bytes) if _scalars(first).type == "text" else None
+        self._texts = (
+            TextPool(drafts / str(number), buffer_bytes) if innermost(first).type == "text" else None
+        )
         needs_draft = reordered or self._texts is not None
         self._files = (
             _Files(drafts, str(number), identity, buffer_bytes=buffer_bytes) if needs_draft else self._final
@@ -39,8 +41,10 @@ class ColumnWriter:
         self._moments: Moments | None = None
 
     def append(self, column: Any) -> None:
-        if _kind(column) != self._kind:
-            raise InputError(f"column {column.name!r} holds {self._kind} in one batch, {_kind(column)} later")
+        if kind_of(column) != self._kind:
+            raise InputError(
+                f"column {column.name!r} holds {self._kind} in one batch, {kind_of(column)} later"
+            )
         if isinstance(column, SparseColumn):
             width = max(column.width, self._description.get("width", 0))
             self._description |= {"width": int(width), "index_base": column.index_base}
@@ -50,7 +54,7 @@ class ColumnWriter:
             self._moments = latest if self._moments is None else merge_moments([self._moments, latest])
         if doubt := getattr(column, "doubt", None):
             self._description["doubt"] = doubt
-        scalars = _scalars(column)
+        scalars = innermost(column)
         codes = None if self._texts is None else self._texts.add(scalars.values, scalars.dictionary)
         self._files.append(column, codes)
 
@@ -73,7 +77,7 @@ class ColumnWriter:
             codes = self._texts.merge(name, self._final["text_offsets"], self._final["text"])
         if self._files is not self._final:
             for block in self._draft_blocks(order):
-                self._final.append(block, None if codes is None else codes.take(_scalars(block).values))
+                self._final.append(block, None if codes is None else codes.take(innermost(block).values))
             self._files.remove()
         return self._final
 
@@ -105,7 +109,7 @@ class _Files(dict[str, ArrayFile]):
             self["offsets"].append(column.offsets[skipped:].astype(np.int64) + self["values"].rows)
         if isinstance(column, SparseColumn):
             self["indices"].append(column.indices)
-        column = _scalars(column)
+        column = innermost(column)
         if getattr(column, "valid", None) is not None:
             self._fill_valid()
             self["valid"].append(column.valid)
@@ -123,18 +127,3 @@ class _Files(dict[str, ArrayFile]):
     def _fill_valid(self) -> None:
         """Batches with nothing missing bring no mask."""
         self["valid"].append_repeated(np.True_, self["values"].rows - self["valid"].rows)
-
-
-def _scalars(column: Any) -> Any:
-    return column.items if isinstance(column, SequenceColumn) else column
-
-
-def _kind(column: Any) -> str:
-    """What must be the same in every batch."""
-    if isinstance(column, SequenceColumn):
-        return f"sequences of {_kind(column.items)}"
-    if isinstance(column, DenseColumn):
-        return f"dense vectors of width {column.width}"
-    if isinstance(column, SparseColumn):
-        return f"sparse vectors (index base {column.index_base})"
-    return ("unsigned " if column.values.dtype == np.uint64 else "") + f"{column.type} values"

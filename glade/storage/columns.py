@@ -222,6 +222,22 @@ class SequenceColumn(Column):
         return pa.LargeListArray.from_arrays(self.offsets, self.items.to_arrow())
 
 
+def innermost(column: Any) -> Any:
+    """The column that holds the values: a sequence's items, or else the column itself."""
+    return column.items if isinstance(column, SequenceColumn) else column
+
+
+def kind_of(column: Any) -> str:
+    """What must be the same in all parts of one column."""
+    if isinstance(column, SequenceColumn):
+        return f"sequences of {kind_of(column.items)}"
+    if isinstance(column, DenseColumn):
+        return f"dense vectors of width {column.width}"
+    if isinstance(column, SparseColumn):
+        return f"sparse vectors (index base {column.index_base})"
+    return ("unsigned " if column.values.dtype == np.uint64 else "") + f"{column.type} values"
+
+
 def as_floats(values: np.ndarray) -> np.ndarray:
     """The values as float32 where that holds them exactly, else as float64."""
     narrow = np.can_cast(values.dtype, np.float32)

@@ -1,7 +1,7 @@
 """Statistics of scalar and dense columns, in one pass."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,6 +37,13 @@ class Moments:
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
         return self.count, self.mean, self.spread, self.minimum, self.maximum, self.nonzeros
+
+    @classmethod
+    def of(cls, summary: np.ndarray, rows: int) -> Self:
+        """The inverse of `vector_stats`, except that a feature has either all rows or none."""
+        count = np.where(np.isnan(summary[0]), 0.0, rows)
+        mean, variance, low, high = np.where(count > 0, summary[:4], [[0], [0], [np.inf], [-np.inf]])
+        return cls(rows, count, mean, variance * count, low, high, summary[4])
 
     def vector_stats(self) -> VectorStats:
         summary = np.stack([self.mean, self.spread / np.maximum(self.count, 1), *self.arrays[3:]])

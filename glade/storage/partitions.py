@@ -1,8 +1,8 @@
 """Several tables, perhaps on different machines, as the partitions of one."""
 
 import copy
+import functools
 import hashlib
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,9 @@ import numpy as np
 
 from ..cache import cache_folder
 from ..errors import InputError
-from .columns import ScalarColumn, SparseColumn
+from .columns import ScalarColumn, innermost, kind_of
+from .files import scratch_array
+from .measure import Moments, merge_moments
 from .stats import ScalarStats, VectorStats
 from .table import Table
 
@@ -37,7 +39,7 @@ class Outline:
         assert table.path and table.identity
         columns = {name: column.take(_NO_ROWS) for name, column in table.columns.items()}
         for name, column in columns.items():
-            _values_of(column).stats = table[name].stats
+            innermost(column).stats = table[name].stats
         facts = table.rows, table.nbytes, table.shuffled, table.source_options
         return cls(table.path, table.identity, *facts, columns)
 
@@ -73,25 +75,15 @@ def as_partition(table: Table, whole: dict[str, Any], first_row: int) -> Table:
     return partition
 
 
-def _values_of(column: Any) -> Any:
-    return getattr(column, "items", column)
-
-
-def _kind(column: Any) -> str:
-    if isinstance(column, SparseColumn):
-        return f"sparse, counted from {column.index_base}"
-    return f"dense, {column.width} wide" if column.type == "dense" else _values_of(column).type
-
-
 def _check_alike(first: Outline, other: Outline) -> None:
     for one in (first, other):
         if not one.shuffled:
             raise InputError(f"the partition {one.path} is not shuffled; import it with the default settings")
     for name in first.columns | other.columns:
-        kinds = [_kind(one.columns[name]) if name in one.columns else "absent" for one in (first, other)]
+        kinds = [kind_of(one.columns[name]) if name in one.columns else "nothing" for one in (first, other)]
         if kinds[0] != kinds[1]:
             raise InputError(
-                f"the column {name!r} is {kinds[0]} in {first.path}, but {kinds[1]} in {other.path}"
+                f"the column {name!r} holds {kinds[0]} in {first.path}, but {kinds[1]} in {other.path}"
             )
 
 
@@ -122,13 +114,9 @@ def _united_text(columns: list[Any]) -> ScalarColumn:
     for one in columns:
         counts[[codes[word] for word in one.dictionary]] += one.stats.counts
     column = ScalarColumn(columns[0].name, columns[0].values, dictionary=codes)
+    column.doubt = next((one.doubt for one in columns if one.doubt), None)
     column.stats = ScalarStats(sum(one.stats.missing for one in columns), counts=counts)
     return column
-
-
-def _pooled(means: Any, variances: Any, rows: np.ndarray) -> tuple[Any, Any]:
-    mean = np.average(means, axis=0, weights=rows)
-    return mean, np.average(variances + np.square(means - mean), axis=0, weights=rows)
 
 
 def _scalar_stats(parts: list[ScalarStats], rows: np.ndarray) -> ScalarStats:
@@ -137,33 +125,25 @@ def _scalar_stats(parts: list[ScalarStats], rows: np.ndarray) -> ScalarStats:
     parts = [part for part in parts if part.minimum is not None]
     if not parts:
         return ScalarStats(sum(missing))
-    moments = _pooled(np.array([p.mean for p in parts]), np.array([p.variance for p in parts]), present)
+    means, variances = np.array([(part.mean, part.variance) for part in parts]).T
+    mean = np.average(means, weights=present)
+    variance = np.average(variances + np.square(means - mean), weights=present)
     extremes = min(part.minimum for part in parts), max(part.maximum for part in parts)
-    return ScalarStats(sum(missing), *extremes, float(moments[0]), float(moments[1]))
+    return ScalarStats(sum(missing), *extremes, float(mean), float(variance))
 
 
 def _vector_stats(parts: list[VectorStats], rows: np.ndarray, width: int) -> VectorStats:
     places = [np.arange(part.width) if part.used is None else part.used for part in parts]
     used = np.unique(np.concatenate(places))
-    total, counted = np.zeros((5, len(used))), 0
-    for part, place, count in zip(parts, places, rows, strict=True):
-        own = np.zeros_like(total)
-        own[:, np.searchsorted(used, place)] = part.summary
-        if counted and count:
-            own = np.where(np.isnan(own), total, own)  # a feature that this partition wholly lacks
-            total = np.where(np.isnan(total), own, total)
-            moments = _pooled(
-                np.stack([total[0], own[0]]), np.stack([total[1], own[1]]), np.array([counted, count])
-            )
-            total = np.stack(
-                [*moments, np.minimum(total[2], own[2]), np.maximum(total[3], own[3]), total[4] + own[4]]
-            )
-        elif count:
-            total = own
-        counted += count
-    return VectorStats(
-        width, sum(part.missing for part in parts), total, None if len(used) == width else used
-    )
+
+    def moments(part: VectorStats, place: np.ndarray, count: int) -> Moments:
+        summary = np.zeros((5, len(used)))
+        summary[:, np.searchsorted(used, place)] = part.summary
+        return Moments.of(summary, count)
+
+    total = functools.reduce(lambda a, b: merge_moments([a, b]), map(moments, parts, places, rows))
+    missing = sum(part.missing for part in parts)
+    return VectorStats(width, missing, total.vector_stats().summary, None if len(used) == width else used)
 
 
 def _conformed(column: Any, whole: Any) -> Any:
@@ -184,12 +164,8 @@ def _conformed(column: Any, whole: Any) -> Any:
 
 
 def _derived(values: np.ndarray, change: Callable[[np.ndarray], Any], dtype: type) -> np.ndarray:
-    """A column's worth of new values, in a nameless file, so that memory does not grow with the table."""
-    if not len(values):
-        return np.zeros(0, dtype)
-    with tempfile.TemporaryFile(dir=cache_folder("partitions")) as file:
-        for start in range(0, len(values), _ROWS_PER_STEP):
-            step = values[start : start + _ROWS_PER_STEP]
-            file.write(np.full(len(step), change(step), dtype).data)
-        file.flush()
-        return np.memmap(file, dtype, "r").view(np.ndarray)
+    derived = scratch_array(cache_folder("partitions"), values.shape, dtype)
+    for start in range(0, len(values), _ROWS_PER_STEP):
+        derived[start : start + _ROWS_PER_STEP] = change(values[start : start + _ROWS_PER_STEP])
+    derived.flags.writeable = False
+    return derived

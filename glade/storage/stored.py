@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import GladeError
-from .columns import Column, DenseColumn, ScalarColumn, SequenceColumn, SparseColumn
+from .columns import Column, DenseColumn, ScalarColumn, SequenceColumn, SparseColumn, innermost
 from .dictionary import Dictionary
 from .files import allow_open_files, checksum_of, map_array
 from .manifest import damaged, file_entries, read_manifest, stats_from_json
@@ -88,7 +88,7 @@ def _map_column(folder: Path, description: dict[str, Any]) -> Column:
     if "summary" in arrays:
         column.stats = VectorStats(column.width, stats["missing"], arrays["summary"], arrays.get("used"))
     else:
-        getattr(column, "items", column).stats = stats_from_json(stats, arrays.get("counts"))
+        innermost(column).stats = stats_from_json(stats, arrays.get("counts"))
     return column
 
 

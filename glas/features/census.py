@@ -53,6 +53,8 @@ def _refuse_other_types(table: glade.Table, label: str, weight: str | None, regr
             or (column.type == "text" and not text)
         ):
             raise glade.InputError(f"the {role} column {name!r} must hold {'text or ' * text}single numbers")
+        if column.doubt:
+            raise glade.InputError(column.doubt)
         if (
             text
             and column.type == "int"

@@ -97,7 +97,7 @@ def test_models_over_partitions_agree_with_the_local_engine(machines, cluster, n
 def test_partitions_must_agree_and_be_present(machines, cluster):
     glade.import_table({"x": np.arange(9)}, machines.root / "a" / "odd-a.glade")
     glade.import_table({"x": np.array(["text"])}, machines.root / "b" / "odd-b.glade")
-    with pytest.raises(glade.InputError, match=r"'x' is int in .*odd-a.glade, but text"):
+    with pytest.raises(glade.InputError, match=r"'x' holds int values in .*odd-a.glade, but text"):
         cluster.run(glas.Count(), "odd-*.glade")
     with pytest.raises(glade.InputError, match=r"odd-c.glade"):
         cluster.run(glas.Count(), ["odd-a.glade", "odd-c.glade"])

@@ -75,6 +75,8 @@ def test_files_as_people_save_them(text, load, contents):
         (["$5", "€5"], ["$5", "€5"]),
         (["5%", "0.5"], ["5%", "0.5"]),
         (["'tis", "boys'"], ["'tis", "boys'"]),
+        (["'a'", "b", "c"], ["'a'", "b", "c"]),
+        (["'a,b'", "c", "d"], ["a,b", "c", "d"]),
         (["3rd", "23rd"], ["3rd", "23rd"]),
         (['5" pipe', "it's"], ['5" pipe', "it's"]),
     ],

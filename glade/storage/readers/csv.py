@@ -82,9 +82,8 @@ class CsvReader(Reader):
             self._empty_rows += empty_rows
             if not number:
                 self._index = self._row_numbers(columns)
-                for name, column in columns.items():
-                    if len(column) and ((gaps := column.missing()) is None or not gaps.all()):
-                        self._states[name] = replace(self._states[name], had_values=True)
+                for name in (name for name in columns if _has_values(columns[name])):
+                    self._states[name] = replace(self._states[name], had_values=True)
             if not widened:
                 yield self._table(columns)
         if widened:
@@ -192,6 +191,11 @@ class CsvReader(Reader):
         carried["skip_footer"] = 0 if self.options.skip_footer == 0 else None  # a new file may have no footer
         carried["conventions"] = sorted(conventions) or None
         return {name: value for name, value in carried.items() if value is not None}
+
+
+def _has_values(column: Any) -> bool:
+    gaps = column.missing()
+    return len(column) > (0 if gaps is None else gaps.sum())
 
 
 def _counts_rows(values: np.ndarray) -> bool:

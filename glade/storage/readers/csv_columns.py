@@ -16,6 +16,7 @@ class ColumnState:
     """`readings[current]` fits all cells so far. So may `readings[rival]`, of the opposite convention.
 
     `ambiguous` quotes a cell on which those two differ, and `doubt` says why numbers became text.
+    `had_values` says that the first block was not all gaps.
     """
 
     name: str

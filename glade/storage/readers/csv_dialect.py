@@ -34,7 +34,7 @@ _SNIFFER_MODES = ("", ", ignore_errors = true", ", null_padding = true, strict_m
 
 @dataclass(frozen=True)
 class Dialect:
-    """`escape` comes before a quote inside quotes. The data begins `start` bytes into the text."""
+    """`escape` comes before a quote inside quotes. The data, `first_rows` on, begins at the byte `start`."""
 
     delimiter: str
     quote: str
@@ -138,15 +138,12 @@ def _propose(lines: list[str], delimiter: str | None) -> list[tuple[str, str, st
 
 
 def _quotes(text: str, delimiter: str) -> list[str]:
-    """Single quotes come first where they enclose more cells than double ones do."""
+    """Single quotes come first only where they are the rule: an apostrophe may begin any later cell."""
+    if "'" not in text or re.search(f'(^|{re.escape(delimiter)}) ?"', text, re.MULTILINE):
+        return ['"']
     edge = re.escape(delimiter) + "\r\n"
-    single, double = (
-        len(re.findall(f"(?<![^{edge}]) ?{quote}[^{quote}]*{quote} ?(?![^{edge}])", text))
-        if quote in text
-        else 0
-        for quote in "'\""
-    )
-    return ["'", '"'] if single > double else ['"']
+    enclosed = re.findall(f"(?<![^{edge}]) ?'[^']*' ?(?![^{edge}])", text)
+    return ["'", '"'] if 2 * len(enclosed) > text.count("\n") else ['"', "'"]
 
 
 def _sniff(lines: list[str]) -> list[tuple[str, str]]:

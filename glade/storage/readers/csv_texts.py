@@ -52,7 +52,8 @@ class Texts:
 
     def read(self, reading: Reading) -> Any:
         name = self._state.name
-        if (values := reading is TEXT or reading.convert(self._present[0])) is None:
+        values = self._distinct if reading is TEXT else reading.convert(self._present[0])
+        if values is None:
             return None
         if reading.type == "text":
             strings, places = self._without(self._distinct, [""])

@@ -67,7 +67,8 @@ def empty_reading(type_name: str) -> Reading:
 def readings_for(type_name: str | None, options: ReadOptions, unit: str) -> list[Reading]:
     """The readings of a column, whose type is either given or left to its values."""
     numbers = partial(_number_readings, options, padded=type_name is not None)
-    whole, *others = *numbers(None), *numbers(unit), _truth_reading(type_name), *_time_readings(options), TEXT
+    whole, *others = numbers(None)
+    others += [*numbers(unit), _truth_reading(type_name), *_time_readings(options), TEXT]
     if type_name is None:
         return [whole, _DIGITS, *others]
     return [reading for reading in (whole, *others) if reading.type == type_name]

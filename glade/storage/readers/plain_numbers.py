@@ -20,7 +20,7 @@ WHOLE = 0  # in place of a decimal mark
 MINUS, _ZERO = b"-0"
 _NO_POINT = _LANES = 32
 _GROUPS = 4
-_LAST_BYTES = np.repeat(np.uint8([0, 255]), _LANES)  # from position n, a mask of the last n lanes
+_LAST_BYTES = np.repeat(np.array([0, 255], np.uint8), _LANES)  # at n, a mask of the last n lanes
 _matches = matcher(_LANES)
 
 #: A cell's digits in groups of eight, how many follow the point (-1 if it is not plain), and its first byte.
