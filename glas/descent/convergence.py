@@ -88,7 +88,12 @@ class Convergence:
 
     def _bound(self, point: Point, proposal: Proposal) -> float:
         """On the gap to the smoothed optimum."""
-        return self.objective.gap_bound(point, proposal.heavy) + proposal.heavy_gap if point.exact else np.inf
+        if not point.exact:
+            return np.inf
+        whole = self.objective.gap_bound(point)
+        if proposal.heavy is None:
+            return whole
+        return min(whole, self.objective.gap_bound(point, proposal.heavy) + proposal.heavy_gap)
 
     def _left_in_stage(self, point: Point, proposal: Proposal) -> float:
         """A rough figure, which only decides when to move on."""

@@ -11,16 +11,15 @@ import glade
 from glas.models.objective import Line, Objective, Point
 
 from .convergence import SLACK_SHARE, Convergence
-from .direction import Proposal, Steepest
+from .direction import Proposal
 from .fit import Fit, Report
-from .newton import Newton, hessian_price
 from .options import DescentOptions
-from .quasi_newton import QuasiNewton
 from .race import Race
-from .sampling import Approximate, Exact, Growing, Looks
+from .sampling import Exact, Looks
 from .scoring import score
 from .sizing import Sizing, spare_memory
-from .steps import StepDistribution, StepLadder
+from .steps import StepLadder
+from .strategy import curvature_aware, steepest
 
 T = TypeVar("T")
 Passes = Generator["glade.Pass", Any, T]
@@ -28,8 +27,6 @@ Passes = Generator["glade.Pass", Any, T]
 SMOOTH_TOLERANCE, CORNER_TOLERANCE = 1e-6, 1e-4
 MOST_FAILURES = 12
 MOST_UNSEEN_GAINS = 50
-# Prices of a Hessian, in passes: one that is no burden, and ones that a short and a long descent can afford.
-CHEAP, MODEST, DEAR = 2, 10, 50
 
 
 @dataclass(frozen=True)
@@ -51,31 +48,17 @@ class Descent:
         self.best: Fit | None = None
         self.gap: float | None = None  # relative, at the latest point
 
-        rows, spare = run.table.rows, spare_memory(objective, run.workers, run.memory)
+        spare = spare_memory(objective, run.workers, run.memory)
         tolerance = options.tolerance or (CORNER_TOLERANCE if objective.smoothing else SMOOTH_TOLERANCE)
-        self.price = hessian_price(objective, rows, run.workers, run.memory)
-        newton = Newton(objective, rows, max(tolerance, run.error or 0)) if self.price < np.inf else None
-        growing = Growing(objective, rows, must_confirm=not run.error)
-        self.reserve: Newton | None = None  # takes over if the quasi-Newton direction proves the slower way
-        self.direction: Steepest
-        self.sampling: Exact
+        enough = max(tolerance, run.error or 0)
         if options.method == "bgd":
-            self.direction, self.sampling = Steepest(objective, rows), Approximate(objective, rows)
-        elif newton and self.price <= (DEAR if growing.pays else CHEAP):
-            self.direction, self.sampling = newton, growing
-        else:  # it learns from differences of gradients, which sampling noise would swamp
-            self.direction, self.sampling = QuasiNewton(objective, rows, 0.7 * spare), Exact()
-            self.reserve = newton
-            objective.smoothing /= (
-                10  # the widest stages are for Newton steps, which overshoot a narrow corner
-            )
-        if not (options.approximate and self.sampling.pays):
-            self.sampling = Exact()
-        is_steepest = options.method == "bgd"
-        self.distribution = StepDistribution(1.0, seed=run.seed) if is_steepest else StepLadder()
-        self.sizing = Sizing(objective, options, run.workers, spare if is_steepest else 0.3 * spare)
-        examines = self.price <= (DEAR if is_steepest else 0 if np.any(objective.penalty.l2) else MODEST)
-        self.convergence = Convergence(objective, tolerance, newton if examines else None)
+            strategy = steepest(objective, run, enough)
+        else:
+            strategy, spare = curvature_aware(objective, run, enough, 0.7 * spare), 0.3 * spare
+        self.strategy, self.direction, self.distribution = strategy, strategy.direction, strategy.distribution
+        self.sampling = strategy.sampling if options.approximate and strategy.sampling.pays else Exact()
+        self.sizing = Sizing(objective, options, run.workers, spare)
+        self.convergence = Convergence(objective, tolerance, strategy.examiner)
 
     def first_weights(self, start: np.ndarray | None) -> np.ndarray:
         if self.resumable and self.run.restored is not None:
@@ -85,10 +68,10 @@ class Descent:
             return weights
         return np.asarray(self.objective.start(self.run.seed) if start is None else start, np.float64)
 
-    def evaluate(self, weights: np.ndarray, looks: Looks | None = None) -> Passes[Point]:
+    def evaluate(self, weights: np.ndarray) -> Passes[Point]:
         """One model's loss and gradient."""
         line = Line.through(weights, curved=self.direction.curved)
-        race = yield from self._race(line, looks or self.sampling.looks(prune=False))
+        race = yield from self._race(line, self.sampling.looks(prune=False))
         point = race.point(0)
         if self.sampling.distrusts(point):
             return (yield from self.evaluate(weights))
@@ -154,10 +137,7 @@ class Descent:
         """Ends an iteration."""
         self.iteration += 1
         self._offer(point, candidates)
-        if self.reserve and self._is_crawling():
-            self.direction, self.distribution, self.reserve = self.reserve, StepLadder(), None
-            self.failures = 0
-            self.direction.restart()
+        self._hand_over()
         if self.resumable:
             self.run.checkpoint(
                 (point.weights, self.objective.smoothing, self.iteration, self.distribution, self.sampling)
@@ -208,14 +188,13 @@ class Descent:
     def _goal(self, point: Point) -> float:
         return max(self.convergence.tolerance, self.run.error or 0) * self.convergence.size(point)
 
-    def _is_crawling(self) -> bool:
-        """Whether Newton's method would finish sooner. The forecast is trusted only so far ahead."""
-        if self.failures >= 3 or self.convergence.next_examination:
-            return True
-        spent = len(self.convergence.decrements)
-        hessians = 10 if self.objective.smoothing else 1 if self.objective.quadratic else 3
-        outlook = min(max(spent, self.convergence.iterations_left()), 10 * spent)
-        return spent >= 4 and outlook > hessians * self.price
+    def _hand_over(self) -> None:
+        reserve = self.strategy.reserve
+        if reserve is None or reserve is self.direction:
+            return
+        if self.failures >= 3 or self.strategy.is_crawling(self.convergence):
+            self.direction, self.distribution, self.failures = reserve, StepLadder(), 0
+            reserve.restart()
 
     def _downhill_by_slopes(self, race: Race, current: Point) -> Point:
         """The first candidate, if rounding hid its gain but the slopes at both ends show one."""

@@ -30,9 +30,7 @@ class HeavyWeights:
             )
             # One factor for all, since any other scaling would turn the valleys aside.
             factors = diagonal / self.shape.diagonal()
-            hessian = factors.mean() * self.shape
-            penalty.add_curvature(np.einsum("ii->i", hessian))
-            quadratic = Quadratic(hessian, penalty, self.objective.precision)
+            quadratic = Quadratic(factors.mean() * self.shape, penalty, self.objective.precision)
             move, gain = quadratic.minimise(point.weights[group], point.gradient[group])
             moves.append(move)
             gains, most = gains + gain, most + gain * factors.mean() / factors.min()

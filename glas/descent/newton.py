@@ -18,13 +18,13 @@ LEAST_CAUTION = 2e-3
 FAR_ROWS = 0.01  # the curvature of a row some five units from a corner, over the squared smoothing
 
 
-def hessian_price(objective: Objective, rows: int, workers: int, memory: int) -> float:
+def hessian_price(objective: Objective, run: Any) -> float:
     """What it costs to sample and factorise a Hessian, in exact passes. Infinite where there is none."""
-    size = objective.size
-    if objective.hessian_cost is None or size > WIDEST or 128 * size**2 > memory:
+    size, rows = objective.size, run.table.rows
+    if objective.hessian_cost is None or size > WIDEST or 128 * size**2 > run.memory:
         return np.inf
     sampling = min(rows, FEWEST_ROWS * size) * objective.hessian_cost
-    return (sampling + workers * _solving_cost(size)) / (rows * objective.row_cost + TRIFLE)
+    return (sampling + run.workers * _solving_cost(size)) / (rows * objective.row_cost + TRIFLE)
 
 
 def _solving_cost(size: int) -> float:
@@ -132,9 +132,7 @@ class Newton(Steepest):
         self.sampled_at, self.sampled_rows = point.value, rows
         self.cost = self.sampled_rows * self.row_cost + _solving_cost(self.objective.size)
         blur = self.smoothing * self._blur()
-        self.hessian = yield from self.objective.careful_hessian(
-            point, self.sampled_rows, self.everywhere, blur
-        )
+        self.hessian = yield from self.objective.hessian(point, self.sampled_rows, self.everywhere, blur)
         if (
             not self.everywhere
             and self.sampled_rows < self.rows
@@ -163,7 +161,6 @@ class Newton(Steepest):
         if point.diagonal is not None and self.sampled_rows < self.rows:
             sampled = self.objective.hessian_diagonal(self.hessian)
             extra += np.where(point.diagonal > 2 * sampled, point.diagonal - sampled, 0)
-        self.objective.penalty.add_curvature(extra)
         hessian.flat[:: len(hessian) + 1] += extra
         self.quadratic = Quadratic(hessian, self.objective.penalty, self.objective.precision)
         return self.quadratic.minimise(point.weights, point.gradient)

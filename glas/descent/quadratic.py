@@ -10,10 +10,15 @@ NARROW = 400  # up to this size SciPy's quicker factorisation does not repay its
 
 
 class Quadratic:
-    """g.p + p'Hp / 2 + l1 |w + p|. It takes over `hessian`, and works on it scaled to a unit diagonal."""
+    """g.p + p'Hp / 2 + l1 |w + p|, where H is the loss's `hessian` plus the penalty's.
+
+    It takes over `hessian`, and works on it scaled to a unit diagonal.
+    """
 
     def __init__(self, hessian: np.ndarray, penalty: Penalty, precision: float) -> None:
-        self.penalty, self.units = penalty, np.sqrt(hessian.diagonal())
+        diagonal = hessian.diagonal().copy()
+        penalty.add_curvature(diagonal)
+        self.penalty, self.units = penalty, np.sqrt(diagonal)
         hessian /= self.units
         hessian /= self.units[:, None]
         self.hessian, ridge = hessian, max(4 * precision, 1e-14 * len(hessian) ** 0.5)

@@ -8,7 +8,8 @@ from .direction import SAFETY, Proposal, Proposing, Steepest
 from .heavy import HeavyWeights
 
 FEWEST_PAIRS, MOST_PAIRS = 6, 30
-SETTLED = 0.01  # an iteration's relative gain
+SETTLED = 0.01  # a relative fall in the objective
+VALLEY = 20  # how many times more weights gain by moving together than singly, in a valley
 SINGLE_PRECISION_FROM = 20_000  # weights; beyond this, reading the history takes much of an iteration
 
 
@@ -31,6 +32,7 @@ class QuasiNewton(Steepest):
         self.products = np.zeros((pairs, pairs))  # of each step with each later change in the gradient
         self.order: list[int] = []  # the rows in use, oldest first
         self.diagonal: np.ndarray | None = None
+        self.summed_at = -np.inf  # the objective where `diagonal` was summed
         self.inverse = (1 / self.scales).astype(real)
         self.previous: Point | None = None
         self.heavy: HeavyWeights | None = None
@@ -38,17 +40,18 @@ class QuasiNewton(Steepest):
         self.cost = 3.0 * pairs * objective.size
 
     def propose(self, point: Point) -> Proposing:
-        """The L-BFGS direction, or a Newton step on the heavy weights alone where that promises more."""
+        """The L-BFGS direction, or a Newton step on the heavy weights alone if they lie in a valley."""
         if not self.is_surveyed:
             self.is_surveyed, found = True, (yield from self.objective.heavy_weights())
             self.heavy = found and HeavyWeights(self.objective, *found)
-        direction, decrement = self._direction(point)
+        slope = self.objective.penalty.least_slope(point.weights, point.gradient)
+        direction, decrement = self._direction(point, slope)
         if self.heavy is None:
             return Proposal(direction, decrement)
         move, gain, most = self.heavy.minimise(point, self.scales)
-        self.moves_heavy = gain > 2 * decrement
+        singly = np.sum(slope[self.heavy.places] ** 2 * self.inverse[self.heavy.places]) / 2
+        self.moves_heavy = gain > max(2 * decrement, VALLEY * float(singly))
         if self.moves_heavy:
-            # Such a step says nothing of the curvature that the other steps meet.
             direction, self.previous = np.zeros_like(direction), None
             direction[self.heavy.places] = move
             direction = self.objective.balanced(direction)
@@ -60,12 +63,11 @@ class QuasiNewton(Steepest):
     def restart(self) -> None:
         self.previous = None
 
-    def _direction(self, point: Point) -> tuple[np.ndarray, float]:
+    def _direction(self, point: Point, slope: np.ndarray) -> tuple[np.ndarray, float]:
         self._precondition(point)
         if self.previous is not None and self.previous is not point:
             self._remember(self.previous, point)
         self.previous, penalty = point, self.objective.penalty
-        slope = penalty.least_slope(point.weights, point.gradient)
         count = len(self.order)
         steps, changes = self.steps[:count], self.changes[:count]
         if penalty.l1:
@@ -90,16 +92,17 @@ class QuasiNewton(Steepest):
         return bool(self.scales.min() > 1e-20 and self.scales.max() < 1e30)
 
     def _precondition(self, point: Point) -> None:
-        """Follows the Hessian's diagonal until the objective has all but settled; later passes skip it."""
+        """Follows the Hessian's diagonal. Passes sum it anew only once the objective has moved on."""
         if point.diagonal is None:
             point.diagonal = self.diagonal
-            return
-        self.diagonal, diagonal = point.diagonal, point.diagonal + 1e-4 * self.scales
-        self.objective.penalty.add_curvature(diagonal)
-        self.inverse = np.reciprocal(diagonal, dtype=self.inverse.dtype)
+        elif point.diagonal is not self.diagonal:
+            self.diagonal, self.summed_at = point.diagonal, point.value
+            diagonal = point.diagonal + 1e-4 * self.scales
+            self.objective.penalty.add_curvature(diagonal)
+            self.inverse = np.reciprocal(diagonal, dtype=self.inverse.dtype)
         # Under an L1 penalty the weights in play keep changing, and so does their curvature.
-        if self.previous and not self.objective.penalty.l1:
-            self.curved = not 0 < self.previous.value - point.value < SETTLED * abs(point.value)
+        if self.diagonal is not None and self.previous and not self.objective.penalty.l1:
+            self.curved = max(self.previous.value, self.summed_at) - point.value > SETTLED * abs(point.value)
 
     def _remember(self, before: Point, after: Point) -> None:
         row = self.order.pop(0) if len(self.order) == len(self.steps) else len(self.order)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,15 @@ PARTS = 16  # partial states between which a sample's variance is measured
 
 # Speculation tries steps that overflow, and they simply lose.
 _quietly = np.errstate(over="ignore", invalid="ignore")
+
+
+@_quietly
+def approximate_bgd(race: "Race", sample: "glade.Sample") -> bool:
+    """One look during a pass: prune the models by Stop Loss, then let Stop Gradient say whether to end it."""
+    if len(race.candidates.alive) > 1:
+        race.prune_by_stop_loss(sample)
+    remaining = len(race.candidates.alive)
+    return race.looks.may_stop(sample.rows_read, remaining) and race.meets_stop_gradient(sample)
 
 
 class CandidateSums(glade.GLA):
@@ -63,18 +73,40 @@ class Race:
             looks.first,
             looks.growth,
             PARTS if looks.sampled else None,
-            steer=self.look,
+            steer=partial(approximate_bgd, self),
         )
         self._finish()
 
-    @_quietly
-    def look(self, sample: "glade.Sample") -> bool:
-        """Approximate BGD: prune the models, then ask whether the leader's gradient is good enough."""
-        if len(self.candidates.alive) > 1:
-            self._prune(sample)
+    def prune_by_stop_loss(self, sample: "glade.Sample") -> None:
+        alive, line = self.candidates.alive, self.line
+        steps, offsets = line.steps[alive], self.penalties[alive]
+        losses = self.candidates.losses(sample.parts)[:, alive]
+        standing = int(steps.argmin())
+        known = self.current is not None and self.current.exact
+        if self.current is not None and known and steps[standing] == 0 and alive[standing] < line.graded:
+            # Near the optimum, noise in the slope along the line swamps the differences between candidates.
+            # The last pass found that slope exactly, so the sample need only tell how the line bends.
+            of_penalty = np.zeros_like(line.origin)
+            self.objective.penalty.add_gradient(line.origin, of_penalty)
+            slopes = self.candidates.gradient(sample.parts, alive[standing]) @ line.direction
+            losses = losses - np.outer(slopes, steps)
+            offsets = offsets + steps * ((self.current.gradient - of_penalty) @ line.direction)
+
+        values, reasons = stop_loss(sample, losses, offsets, steps, self.options.loss_epsilon)
+        self._set_values(values)
+        moving = sum(1 for step, reason in zip(steps, reasons, strict=True) if step and not reason)
+        if steps[standing] == 0 and (moving > 1 or (known and moving)):
+            # The current model is the yardstick while others compete. If it is known, it needs no more rows.
+            reasons[standing] = None if moving > 1 else "known"
+        for candidate, reason in zip(alive.tolist(), reasons, strict=True):
+            if reason:
+                self.drops[candidate] = (sample.rows_read, reason)
+        if any(reasons):
+            self.candidates.keep(alive[[not reason for reason in reasons]])
+
+    def meets_stop_gradient(self, sample: "glade.Sample") -> bool:
+        """Whether the leader's gradient is known well enough."""
         alive = self.candidates.alive
-        if sample.rows_read > self.looks.stop_within or (len(alive) > 1 and self.looks.await_winner):
-            return False
         graded = alive[alive < self.line.graded]
         if not len(graded):
             return True
@@ -155,30 +187,3 @@ class Race:
         weights = self.line.weights(candidate)
         self.objective.penalty.add_gradient(weights, gradient)
         return self.objective.penalty.least_slope(weights, gradient)
-
-    def _prune(self, sample: "glade.Sample") -> None:
-        alive, line = self.candidates.alive, self.line
-        steps, offsets = line.steps[alive], self.penalties[alive]
-        losses = self.candidates.losses(sample.parts)[:, alive]
-        standing = int(steps.argmin())
-        known = self.current is not None and self.current.exact
-        if self.current is not None and known and steps[standing] == 0 and alive[standing] < line.graded:
-            # Near the optimum, noise in the slope along the line swamps the differences between candidates.
-            # The last pass found that slope exactly, so the sample need only tell how the line bends.
-            of_penalty = np.zeros_like(line.origin)
-            self.objective.penalty.add_gradient(line.origin, of_penalty)
-            slopes = self.candidates.gradient(sample.parts, alive[standing]) @ line.direction
-            losses = losses - np.outer(slopes, steps)
-            offsets = offsets + steps * ((self.current.gradient - of_penalty) @ line.direction)
-
-        values, reasons = stop_loss(sample, losses, offsets, steps, self.options.loss_epsilon)
-        self._set_values(values)
-        moving = sum(1 for step, reason in zip(steps, reasons, strict=True) if step and not reason)
-        if steps[standing] == 0 and (moving > 1 or (known and moving)):
-            # The current model is the yardstick while others compete. If it is known, it needs no more rows.
-            reasons[standing] = None if moving > 1 else "known"
-        for candidate, reason in zip(alive.tolist(), reasons, strict=True):
-            if reason:
-                self.drops[candidate] = (sample.rows_read, reason)
-        if any(reasons):
-            self.candidates.keep(alive[[not reason for reason in reasons]])

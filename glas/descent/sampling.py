@@ -22,6 +22,9 @@ class Looks:
     def sampled(self) -> bool:
         return self.first is not None
 
+    def may_stop(self, rows_read: int, candidates: int) -> bool:
+        return rows_read <= self.stop_within and (candidates == 1 or not self.await_winner)
+
 
 class Exact:
     """Every pass reads every row, for every candidate."""

@@ -45,7 +45,8 @@ class Sizing:
         loss_cost = objective.row_cost / 2 if objective.loss_cost is None else objective.loss_cost
         gradient_cost = objective.row_cost / 2 if objective.gradient_cost is None else objective.gradient_cost
         share = 3.0 if self.grades_all else 0.6 if searching else 0.08
-        budget = share * (rows * objective.row_cost + other_cost + PASS_OVERHEAD)
+        pass_cost = rows * objective.row_cost + PASS_OVERHEAD
+        budget = share * (pass_cost + min(other_cost, pass_cost))
         graded = min(1 + budget / (rows * (loss_cost + gradient_cost) + 8 * objective.size), self.fitting)
         if self.choice != "auto":
             count = min(self.clocked, self.fitting) if self.choice == "clock" else int(self.choice)

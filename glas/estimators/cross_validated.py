@@ -18,7 +18,7 @@ from glas.estimators.polish import PolishedLogistic
 from glas.models.linear.model import LinearModel
 from glas.models.linear.problem import Problem, Solution
 from glas.models.penalty import Penalty
-from glas.selection import Search
+from glas.selection.search import Search
 
 FOLD = "(fold)"
 

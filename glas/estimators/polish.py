@@ -12,9 +12,10 @@ import numpy as np
 
 import glade
 from glas.descent.quadratic import Quadratic
+from glas.descent.race import CandidateSums
 from glas.models.linear.problem import Problem, Solution
 from glas.models.linear.trainers import Logistic
-from glas.models.objective import Objective, Penalty, Point
+from glas.models.objective import Line, Penalty, Point
 
 MOST_WORK = 1e6  # rows times weights squared: about a millisecond's Hessian
 STEPS = 3
@@ -36,29 +37,14 @@ class PolishedLogistic(Logistic):
         if not (fit and fit.converged and penalty.l2) or rows * objective.size**2 > MOST_WORK:
             return solution
         weights = fit.weights
-        hessian = yield from objective.hessian(Point(weights, 0, weights, rows, True, 0), rows)
-        objective.penalty.add_curvature(np.einsum("ii->i", hessian))
+        hessian = yield from objective.hessian(Point.unscored(weights, rows), rows)
         quadratic, least_gain = Quadratic(hessian, objective.penalty, objective.precision), np.inf
         for _ in range(STEPS):
-            gradient = (yield glade.Pass(_Gradient(objective, weights))).state.gradient
+            sums = CandidateSums(objective, Line.through(weights))
+            gradient = sums.candidates.gradient((yield glade.Pass(sums)).state, 0)
             objective.penalty.add_gradient(weights, gradient)
             direction, gain = quadratic.minimise(weights, gradient)
             if not gain < least_gain:
                 return solution
             weights, least_gain = weights + direction, max(gain, 1e-12 * fit.objective)
         return replace(problem.solution([objective], [weights]), fit=fit)
-
-
-@dataclass
-class _Gradient(glade.GLA):
-    objective: Objective
-    weights: np.ndarray
-
-    def inputs(self) -> dict[str, Any]:
-        return self.objective.inputs()
-
-    def init(self) -> dict[str, Any]:
-        return {"gradient": glade.Additive(self.objective.size)}
-
-    def accumulate(self, state: Any, chunk: glade.Chunk) -> None:
-        self.objective.loss_and_gradient(chunk, self.weights, state.gradient)

@@ -54,6 +54,11 @@ class Point:
     slack: float = 0.0  # the part of the duality gap that only less smoothing can remove
     diagonal: np.ndarray | None = None  # of the loss's Hessian, here or at a nearby candidate
 
+    @classmethod
+    def unscored(cls, weights: np.ndarray, rows: int) -> "Point":
+        """Enough to ask for the Hessian at `weights`, in a table of `rows` rows."""
+        return cls(weights, np.nan, np.full_like(weights, np.nan), rows, True, np.nan)
+
 
 class Objective:
     """The function to minimise. It travels to the workers, so it holds no table."""
@@ -113,24 +118,20 @@ class Objective:
         """Adds the Hessian of the chunk's losses to the square array. Set `hessian_cost` to have it used."""
         raise NotImplementedError
 
-    def hessian(self, point: Point, rows: int) -> Generator["glade.Pass", Any, np.ndarray]:
-        """Estimates the Hessian of the whole loss from about `rows` rows."""
-        sample = yield glade.Pass(_HessianSum(self, point.weights), rows=rows)
+    def hessian(
+        self, point: Point, rows: int, everywhere: bool = False, blur: float = 0.0
+    ) -> Generator["glade.Pass", Any, np.ndarray]:
+        """Estimates the Hessian of the whole loss from about `rows` rows.
+
+        `everywhere` means that a plain sample misses rows that matter. Rows that lie within `blur` of the
+        loss's corner should count as curved.
+        """
+        sample = yield glade.Pass(_HessianSum(self, point.weights), rows=4 * rows if everywhere else rows)
         return sample.state.hessian * (sample.rows / sample.rows_read)
 
     def hessian_diagonal(self, hessian: np.ndarray) -> np.ndarray:
         """What `Candidates.diagonal` would give for the rows behind `hessian`."""
         return hessian.diagonal()
-
-    def careful_hessian(
-        self, point: Point, rows: int, everywhere: bool, blur: float
-    ) -> Generator["glade.Pass", Any, np.ndarray]:
-        """`hessian`, for a model that can choose its rows.
-
-        `everywhere` means that a plain sample misses rows that matter. Rows that lie within `blur` of the
-        loss's corner should count as curved.
-        """
-        return self.hessian(point, 4 * rows if everywhere else rows)
 
     def heavy_weights(self) -> Generator["glade.Pass", Any, tuple[np.ndarray, np.ndarray] | None]:
         """The few weights that the penalty hardly holds, for a model too wide for a whole Hessian.

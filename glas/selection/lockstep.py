@@ -60,9 +60,9 @@ class _Cell:
             self.reach /= 3
         smooth = self.gradient.copy()
         self.penalty.add_gradient(self.weights, smooth)
-        hessian = self.hessian.copy()
-        self.penalty.add_curvature(np.einsum("ii->i", hessian))
-        direction, gain = Quadratic(hessian, self.penalty, PRECISION).minimise(self.weights, smooth)
+        direction, gain = Quadratic(self.hessian.copy(), self.penalty, PRECISION).minimise(
+            self.weights, smooth
+        )
         self.trial = self.weights + self.reach * direction
         # The first model has seen the held-out rows, so a cell must step away from it however close it is.
         self.gap = np.inf if is_first else GAP_SAFETY * gain / max(self.value, 1e-300)
@@ -130,7 +130,7 @@ class Lockstep:
             HESSIAN_ROWS_PER_WEIGHT * objective.size, HESSIAN_SHARE * pass_cost / objective.hessian_cost
         )
         rows = int(min(rows, table_rows))
-        hessian = yield from objective.hessian(Point(weights, 0, weights, table_rows, True, 0), rows)
+        hessian = yield from objective.hessian(Point.unscored(weights, table_rows), rows)
         floor = 1e-12 * objective.scales() + (objective.doubt(rows) if rows < table_rows else 0)
         return hessian + np.diag(np.where(floor > 0, floor, 1))
 

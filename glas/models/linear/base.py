@@ -11,7 +11,7 @@ import glade
 from glas.features import Features, Target
 from glas.models.objective import Line, Objective, Penalty, Point
 
-from .correlations import FEWEST_HITS, heavy_features, sampled_products
+from .valleys import FEWEST_HITS, heavy_features, sampled_products
 
 MOST_HEAVY_WEIGHTS = 128  # of one output
 LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 4096, 30_000

@@ -19,6 +19,12 @@ def log_probabilities(scores: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
+def positive_probabilities(scores: np.ndarray) -> np.ndarray:
+    """Under the logistic model, from its one score for each row."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-scores))
+
+
 def classification_metrics(scored: Scored, has_probabilities: bool) -> dict[str, float | None]:
     rows = correct = 0
     loss = 0.0

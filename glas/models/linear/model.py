@@ -58,23 +58,24 @@ class LinearModel(glade.Model):
         return found if self.coef.ndim == 2 else found[:, 0]
 
     def predictor(self, table: glade.Table) -> Callable[[glade.Chunk], dict[str, Any]]:
-        import pyarrow as pa
-
         score = self._scorer(self._features(table))
         if self.labels is None:
             return lambda chunk: {"prediction": score(chunk)[:, 0]}
         classes = self.labels.classes
-        names = pa.array(classes if self.labels.rest is None else list(map(str, classes)))
+        is_text = self.labels.rest is not None or isinstance(classes[0], str)
+        names: Any = glade.Dictionary.of(list(map(str, classes))) if is_text else np.array(classes)
+        has_probabilities = self.loss == "logistic"
+        title = "probability" if has_probabilities else "score"
 
         def predict(chunk: glade.Chunk) -> dict[str, Any]:
             found = score(chunk)
-            columns = {"prediction": names.take(metrics.predicted_classes(found))}
-            name = "score"
-            if self.loss == "logistic":
-                name, found = "probability", np.exp(metrics.log_probabilities(found))
+            picked = metrics.predicted_classes(found).astype(np.int32)
+            labels = glade.ScalarColumn("", picked, dictionary=names).to_arrow() if is_text else names[picked]
             if len(classes) == 2:
-                return columns | {name: found[:, -1]}
-            return columns | {f"{name}_{label}": found[:, k] for k, label in enumerate(classes)}
+                positive = metrics.positive_probabilities(found[:, 0]) if has_probabilities else found[:, 0]
+                return {"prediction": labels, title: positive}
+            found = np.exp(metrics.log_probabilities(found)) if has_probabilities else found
+            return {"prediction": labels} | {f"{title}_{name}": found[:, k] for k, name in enumerate(classes)}
 
         return predict
 

@@ -13,12 +13,13 @@ from glas.models.objective import Line, Point
 
 from .base import FeatureObjective
 from .candidates import LinearCandidates
-from .correlations import SCATTERED_ROWS
 from .curvature import Curvature, add_mirrored
 from .losses import LOGISTIC, SQUARED, Loss
+from .valleys import SCATTERED_ROWS
 
 FIRST_SMOOTHING = 1.0
 CACHED_FEATURES = 30_000  # beyond this a sparse model's random accesses leave the core's own cache
+WEAK_L2 = 0.01
 COMMON = 1000  # a common feature is in more rows than this, and in more than one row of this many
 RARE = 30  # a sample says little about a class or feature of which it holds fewer rows
 
@@ -35,10 +36,9 @@ class LinearObjective(FeatureObjective):
         self.constants = np.flatnonzero((self.spread == 0) & (features.mean != 0))
         self.label_shift = target.mean if loss is SQUARED and fit_intercept else 0.0
         self.smoothing = FIRST_SMOOTHING if loss.corner else 0.0
+        creeps = bool(loss.corner or l1 or l2 < WEAK_L2)
         self.real: Any = (
-            _sparse_type(features, bool(loss.corner or l1))
-            if features.is_sparse
-            else np.dtype(features.dtype).type
+            _sparse_type(features, creeps) if features.is_sparse else np.dtype(features.dtype).type
         )
         # The features, and the intercept, whose float32 sums need emptying.
         self.common = np.empty(0, np.intp)
@@ -107,11 +107,8 @@ class LinearObjective(FeatureObjective):
     def _share_of_spread(self) -> np.ndarray:
         return self.spread / np.maximum(self.spread + self.centre**2, np.finfo(float).tiny)
 
-    def hessian(self, point: Point, rows: int) -> Generator["glade.Pass", Any, np.ndarray]:
-        return self.careful_hessian(point, rows, everywhere=False, blur=0.0)
-
-    def careful_hessian(
-        self, point: Point, rows: int, everywhere: bool, blur: float
+    def hessian(
+        self, point: Point, rows: int, everywhere: bool = False, blur: float = 0.0
     ) -> Generator["glade.Pass", Any, np.ndarray]:
         features, table_rows = self.features, self.features.table_rows
         greatest = self.loss.curvature / (self.smoothing or 1) * self.target.total_weight / table_rows
@@ -167,10 +164,10 @@ class LinearObjective(FeatureObjective):
         return linear_stochastic(self)
 
 
-def _sparse_type(features: Features, has_corner: bool) -> Any:
+def _sparse_type(features: Features, creeps: bool) -> Any:
     """Float32 where a model too wide for the cache would gain from it, and no feature needs more digits."""
-    # Descent on a corner ends with many tiny gains, which rounding hides unless there are many rows.
-    if features.width <= CACHED_FEATURES or (has_corner and features.table_rows < 200_000):
+    # A descent that creeps ends with many tiny gains, which rounding hides unless there are many rows.
+    if features.width <= CACHED_FEATURES or (creeps and features.table_rows < 200_000):
         return np.float64
     variance, squared_mean = features.variance, features.mean**2
     is_tame = (variance < 100) & (squared_mean <= 100 * variance) & ((variance > 1e-24) | (variance == 0))

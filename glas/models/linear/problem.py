@@ -17,7 +17,6 @@ from glas.models.penalty import Penalty
 from .losses import LOGISTIC, Loss
 from .model import LinearModel
 from .objective import LinearObjective
-from .softmax import SoftmaxObjective
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,8 @@ class Problem:
         """One objective, or one for each class against the rest."""
         l1, l2 = penalty.l1, float(penalty.l2)
         if self.is_softmax:
+            from .softmax import SoftmaxObjective
+
             return [SoftmaxObjective(self.features, self.target, l1, l2, self.fit_intercept, self.dtype)]
         targets = (
             map(self.target.against_the_rest, range(self.outputs)) if self.outputs > 1 else [self.target]

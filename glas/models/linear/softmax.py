@@ -69,8 +69,11 @@ class SoftmaxObjective(FeatureObjective):
     def candidates(self, line: Line) -> Candidates:
         return _SoftmaxCandidates(self, line)
 
-    def hessian(self, point: Point, rows: int) -> Generator[glade.Pass, Any, np.ndarray]:
+    def hessian(
+        self, point: Point, rows: int, everywhere: bool = False, blur: float = 0.0
+    ) -> Generator[glade.Pass, Any, np.ndarray]:
         """From about `rows` pairs of classes, picked among as many rows as `point` rests on."""
+        rows *= 4 if everywhere else 1
         table_rows, panel = self.features.table_rows, self.panel.dense()
         diagonal = self.scales() if point.diagonal is None else point.diagonal + 1e-9 * self.scales()
         self.penalty.add_curvature(diagonal)

@@ -18,12 +18,12 @@ import glade
 from glas.descent.trainer import Trainer
 from glas.features import Features, Target, default_features
 from glas.models.penalty import Penalty
-from glas.selection import MOST_FOLDS, Search
+from glas.selection.folds import MOST_FOLDS
 
-from .correlations import needs_float64
 from .losses import HINGE, LOGISTIC, SQUARED, Loss
 from .model import LinearModel
 from .problem import Problem, Solution
+from .valleys import needs_float64
 from .warm_start import carried_over
 
 log = logging.getLogger("glade")
@@ -144,6 +144,8 @@ class LinearTrainer(Trainer):
         self, problem: Problem, run: Any, start: Solution | None, reporter: Callable[[Penalty], Any]
     ) -> Generator[Any, Any, tuple[Penalty, Solution, dict[str, Any]]]:
         """The best penalty, a model near its optimum, and what the model's summary says about the choice."""
+        from glas.selection.search import Search
+
         folds = None if self.validation is not None else self.folds or DEFAULT_FOLDS
         return Search(problem, self.penalties(), self, run).choose(folds, self.validation, start, reporter)
 

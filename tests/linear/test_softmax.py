@@ -46,7 +46,7 @@ def test_loss_gradient_and_hessian_match_numpy(classes, width, layout, dtype, ac
     expected = rows.T @ ((chances - np.eye(classes)[y]) * row_weights[:, None])
     np.testing.assert_allclose(gradient, expected.ravel(), atol=accuracy * 100 * max(size / 10, 1))
 
-    point = Point(weights, 0, weights, 333, True, 0)
+    point = Point.unscored(weights, 333)
     hessian = glade.run(Hessian(objective, point, 10**9), table).value
     expected = sum(
         w * np.kron(np.outer(row, row), np.diag(p) - np.outer(p, p))

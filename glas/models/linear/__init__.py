@@ -1,0 +1,1 @@
+"""Logistic regression, the SVM and least squares. `trainers` holds the GLAs."""
