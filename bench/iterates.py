@@ -74,6 +74,6 @@ def _showing_models(see: Callable[[Solution], None]) -> Iterator[None]:
 
         return call
 
-    methods = {name: watched(getattr(LinearModelLoss, name)) for name in ("loss_gradient", "gradient")}
+    methods: Any = {name: watched(getattr(LinearModelLoss, name)) for name in ("loss_gradient", "gradient")}
     with mock.patch.multiple(LinearModelLoss, **methods):
         yield

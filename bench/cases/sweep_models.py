@@ -166,7 +166,7 @@ def _compare_k_means(bench: Bench, shape: str, x: np.ndarray) -> None:
     def theirs() -> np.ndarray:
         return KMeans(11, init=start, max_iter=10, tol=0).fit(x).cluster_centers_
 
-    k_means = glas.KMeans(11, "features", start=start, tolerance=0, max_iterations=10)
+    k_means = glas.KMeans(11, "features", start=start.tolist(), tolerance=0, max_iterations=10)
     expected = inertia(theirs())
     bench.compare(
         f"k-means, 10 iterations, {shape}",

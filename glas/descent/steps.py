@@ -83,7 +83,7 @@ class StepLadder:
         self.centre = 1.0
 
     def draw(self, count: int) -> np.ndarray:
-        more = np.geomspace(1e-5, 6, count - len(self.RUNGS)) if count > len(self.RUNGS) else []
+        more = np.geomspace(1e-5, 6, count - len(self.RUNGS)) if count > len(self.RUNGS) else np.empty(0)
         return self.centre * np.concatenate([self.RUNGS[:count], more])
 
     def update(self, draws: np.ndarray, losses: np.ndarray, baseline: float = np.inf) -> None:
