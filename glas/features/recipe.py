@@ -170,7 +170,7 @@ def default_features(table: glade.Table, others: Container[str], hash_buckets: i
 def _names_rows(column: Any, rows: int) -> bool:
     if column.type != "text" or column.doubt or rows < LEAST_ROWS_TO_TELL_IDS:
         return False
-    return np.count_nonzero(column.stats.counts == 1) >= UNIQUE_SHARE_OF_IDS * rows
+    return bool(np.count_nonzero(column.stats.counts == 1) >= UNIQUE_SHARE_OF_IDS * rows)
 
 
 def is_time(column: Any) -> bool:

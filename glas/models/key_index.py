@@ -55,7 +55,8 @@ class KeyCounts:
     def _grow(self) -> None:
         room = max(4 * self.size, 1024)
         self.slots = _slots_of(self.keys, room)
-        self.keys, self.totals = (np.pad(array, (0, room - self.size)) for array in (self.keys, self.totals))
+        self.keys = np.pad(self.keys, (0, room - self.size))
+        self.totals = np.pad(self.totals, (0, room - self.size))
 
 
 def _slots_of(keys: np.ndarray, room: int) -> np.ndarray:
@@ -105,7 +106,7 @@ def _place(slots: np.ndarray, keys: np.ndarray) -> None:
 @glade.jit(_nrt=False)
 def _count(
     slots: np.ndarray, size: int, known: np.ndarray, totals: np.ndarray, keys: np.ndarray, amounts: np.ndarray
-) -> tuple[int, int]:
+) -> tuple[int | np.int64, int]:
     """Counts keys until `known` is full. Returns how many it counted, and the new size."""
     for i in range(np.uint64(len(keys))):
         _fetch_ahead(slots, keys, i)

@@ -78,6 +78,11 @@ MODELS = {
         lambda: glas.Factorization(rank=2, l2=1.0, method="bgd", max_iterations=5, approximate=False),
         1e-4,
     ),
+    "factorization by rounds": (
+        data_gen.Ratings(rows=6000, users=60, items=40),
+        lambda: glas.Factorization(rank=2, l2=1.0),
+        0.01,
+    ),
     "crf": (
         data_gen.Sequences(rows=150),
         lambda: glas.CRF(method="bgd", max_iterations=5, approximate=False),

@@ -90,6 +90,11 @@ def test_the_penalty_follows_the_noise():
     assert clean.evaluate({"user": users, "item": items, "rating": taste})["rmse"] < 0.05
 
 
+def test_the_chosen_penalty_given_back_is_as_good():
+    chosen = train(generated(), rank=32)
+    assert rmse(train(generated(), rank=32, l2=chosen.l2)) < 1.01 * rmse(chosen)
+
+
 def test_ratings_a_hundred_times_larger_give_a_hundred_times_the_error(model):
     def scaled(data):
         return data | {"rating": 100 * data["rating"]}
@@ -211,7 +216,7 @@ def test_ratings_that_fit_in_memory_are_read_twice():
 
 
 def test_factors_are_found_where_each_user_has_few_ratings(monkeypatch):
-    monkeypatch.setattr(grid, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(grid, "_LEAST_CELL", 1)
     monkeypatch.setattr(rounds, "_CHEAP_UPDATES", 0)  # as if the table were large
     training, test = (
         data_gen.Ratings(rows=50_000, users=2000, items=800, rank=3, draw=draw).in_memory() for draw in (0, 1)

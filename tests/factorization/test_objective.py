@@ -97,7 +97,7 @@ def test_training_never_sees_a_held_out_rating():
 
 @pytest.mark.parametrize("threads", [2, 3])
 def test_a_grid_holds_each_rating_once_and_keeps_threads_apart(monkeypatch, threads):
-    monkeypatch.setattr(grid, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(grid, "_LEAST_CELL", 1)
     monkeypatch.setattr(grid, "_STRIP_USERS", 16)
     users, items = np.divmod(np.arange(30_000), 100)
     table = glade.as_table({"user": users, "item": items, "rating": np.arange(30_000.0)})

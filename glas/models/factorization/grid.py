@@ -5,6 +5,7 @@ diagonal have no user or item in common, so threads train on them at once and no
 This is the stratified SGD of Gemulla, Nijkamp, Haas and Sismanis (2011).
 """
 
+import math
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -24,7 +25,7 @@ from glas.models.spin_lock import new_lock
 
 MOST_RATINGS = 1 << 26
 _BYTES_OF_A_RATING = 24  # as collected, and again in its cell
-_SMALL_TABLE = 300_000  # below this, threads would mostly wait for each other, so each takes a candidate
+_LEAST_CELL = 75_000  # ratings; with fewer, threads would mostly wait for each other
 _LAYERS = 4  # a pass makes this many tours of the grid, or users would fit one band of items at a time
 _NEIGHBOURS = 16  # nodes whose biases share a cache line, and so a band
 _STRIP_USERS, _MOST_STRIPS = 4096, 32  # a cell is visited in strips of users whose factors stay in the cache
@@ -49,8 +50,8 @@ class Grid(Course):
 
     def __init__(self, census: Census, held: list[Ratings], others: list[Ratings], threads: int) -> None:
         self.threads, self.held_out = threads, joined(held) if held else None
-        self.is_small = census.ratings < _SMALL_TABLE
-        cut = partial(_stages, layout=_layout(census, 1 if self.is_small else threads))
+        self.bands = max(min(threads, math.isqrt(census.ratings // _LEAST_CELL)), 1)
+        cut = partial(_stages, layout=_layout(census, self.bands))
         self.training = self.everything = cut(others)
         if held:
             self.everything = [
@@ -66,12 +67,11 @@ class Grid(Course):
     def train(
         self, rounds: list[Round], parent: np.ndarray, everything: bool
     ) -> Generator[Any, Any, list[Fit]]:
-        stages, models = (
-            self.everything if everything else self.training,
-            [aligned_copy(parent) for _ in rounds],
-        )
+        stages = self.everything if everything else self.training
+        models = [aligned_copy(parent) for _ in rounds]
         with ThreadPoolExecutor(self.threads) as pool:
-            over_rounds, over_shares = (pool.map, map) if self.is_small else (map, pool.map)
+            # Where a table is too small to share, each thread takes a candidate.
+            over_rounds, over_shares = (pool.map, map) if self.bands == 1 else (map, pool.map)
             for number in range(rounds[0].passes):
                 losses = list(over_rounds(partial(_pass, stages, number, over_shares), rounds, models))
                 yield []  # no scan, but the engine's turn to stream an answer or end the run
@@ -81,7 +81,7 @@ class Grid(Course):
         yield []
         pieces = [piece for stage in self.everything for share in stage for piece in share]
         weights = weights.astype(np.float32, copy=False)
-        with ThreadPoolExecutor(1 if self.is_small else self.threads) as pool:
+        with ThreadPoolExecutor(self.bands) as pool:
             return sum(pool.map(lambda piece: objective.loss(piece, weights), pieces))
 
 

@@ -1,4 +1,4 @@
-"""Ratings kept out of training, to judge penalties on."""
+"""Ratings kept out of training, to judge penalties on and to stop before overfitting."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,11 +17,12 @@ _MOST_HELD_OUT = 50_000
 
 
 class Holdout:
-    """A tenth of the ratings, or fewer of a large table, or none unless `wanted`."""
+    """A tenth of the ratings, or fewer of a large table, or none of a tiny one."""
 
-    def __init__(self, reader: RatingReader, seed: int, wanted: bool = True) -> None:
+    def __init__(self, reader: RatingReader, seed: int) -> None:
         self.reader, self.salt = reader, seed % 2**63
-        self.one_in = max(10, reader.census.ratings // _MOST_HELD_OUT) if wanted else 0
+        ratings = reader.census.ratings
+        self.one_in = max(10, ratings // _MOST_HELD_OUT) if ratings >= LEAST_RATINGS else 0
 
     def sides(self, chunk: glade.Chunk, shuffle: bool) -> Iterator[tuple[Ratings, Ratings]]:
         """Each piece of the chunk, as the ratings held out and the others."""

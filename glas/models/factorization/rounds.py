@@ -41,7 +41,10 @@ class Standing:
 
 
 class Rounds:
-    def __init__(self, options: DescentOptions, first: RatingObjective, course: Course, run: Any) -> None:
+    def __init__(
+        self, options: DescentOptions, first: RatingObjective, chooses_l2: bool, course: Course, run: Any
+    ) -> None:
+        self.chooses_l2 = chooses_l2 and course.held_out is not None
         self.options, self.first, self.course, self.run = options, first, course, run
         self.batch = options.batch_size if isinstance(options.batch_size, int) else first.batch_size
         self.length = math.ceil(_growing_passes(first) * course.dilution)
@@ -78,9 +81,8 @@ class Rounds:
         if (held_out := self.course.held_out) and standing.origin:
             is_slight = len(held_out.values) < _SLIGHT_SHARE * objective.census.ratings
             # More training would overfit, so the winning round is made again, or a very gentle one added.
-            parent, step, passes = (
-                (fit.weights, _LAST_STEP * standing.step, 1) if is_slight else standing.origin
-            )
+            gentle = fit.weights, _LAST_STEP * standing.step, 1
+            parent, step, passes = gentle if is_slight else standing.origin
             last = Round(objective, step, self.batch, passes)
             (trained,) = yield from self.course.train([last], parent, everything=True)
             if not self._has_diverged(trained):
@@ -102,12 +104,12 @@ class Rounds:
         standing, count = self.standing, self.options.candidates
         count = 1 + self.is_cheap if isinstance(count, str) else count
         steps = [standing.step * _STEP_STRIDE ** (k - (count - 1) / 2) for k in range(count)]
-        strides = (0.75, 2) if self.is_cheap and self.course.held_out else (1,)
+        strides = (0.75, 2) if self.is_cheap and self.chooses_l2 else (1,)
         return list(product(steps, [standing.l2 * stride for stride in strides]))
 
     def _later_settings(self) -> list[tuple[float, float]]:
         standing = self.standing
-        strides = (1 / standing.stride, standing.stride) if self.course.held_out else (1,)
+        strides = (1 / standing.stride, standing.stride) if self.chooses_l2 else (1,)
         return [(_LATER_STEP * standing.step, standing.l2 * stride) for stride in strides]
 
     def _later_length(self) -> int:

@@ -62,9 +62,8 @@ class Factorization(Trainer):
         l2 = FIRST_L2 * census.spread if self.l2 is None else self.l2
         objective, start = RatingObjective(RatingReader(census), self.rank, l2), None
         self._trials: list[dict[str, float]] = []
-        holdout = Holdout(objective.reader, run.seed, self.l2 is None and census.ratings >= LEAST_RATINGS)
-        if self.method == "auto" or holdout.one_in:
-            objective, fit = yield from self._by_rounds(objective, holdout, run)
+        if self.method == "auto" or self.l2 is None:
+            objective, fit = yield from self._by_rounds(objective, run)
             start = fit.weights.astype(np.float64) if self.method == "auto" and self.tolerance else None
         if self.method != "auto" or self.tolerance:
             report = self.reporter(objective, run)
@@ -74,14 +73,15 @@ class Factorization(Trainer):
         return self.answer(objective, fit)
 
     def _by_rounds(
-        self, first: RatingObjective, holdout: Holdout, run: Any
+        self, first: RatingObjective, run: Any
     ) -> Generator[glade.Pass, Any, tuple[RatingObjective, Fit]]:
         """The objective with the winning penalty, and the winner, which only `method = "auto"` finishes."""
+        holdout = Holdout(first.reader, run.seed)
         if fits_in_memory(first.census, run.memory):
             course: Course = yield from Grid.of(holdout, run.workers)
         else:
             course = yield from Scans.of(holdout, self.parallel, run.workers)
-        rounds = Rounds(self, first, course, run.branch("rounds", lambda answer: answer))
+        rounds = Rounds(self, first, self.l2 is None, course, run.branch("rounds", lambda answer: answer))
         standing = rounds.standing
         self._trials = standing.trials
 
