@@ -158,6 +158,7 @@ def test_users_to_recommend_for_may_be_of_mixed_types_or_none_at_all(model):
     assert best["user"] == ["42", "new", "42", "42", None]
     assert best["fallback"] == [False, True, False, False, True]
     assert best["item"][0] == model.recommend({42}, n=1)["item"][0].as_py()
+    assert len(model.recommend(pd.Series([42, "new"]), n=1)) == 2
     assert len(model.recommend([])) == 0
 
 

@@ -88,7 +88,8 @@ def id_column(table: glade.Table, name: str) -> glade.ScalarColumn:
 
 def listed_ids(ids: Any) -> glade.ScalarColumn:
     """One id, or an array or any collection of them. Where some are text, all become text."""
-    if not hasattr(ids, "__array__") or np.isscalar(ids):
+    has_one_type = hasattr(ids, "__array__") and str(getattr(ids, "dtype", "")) != "object"
+    if not has_one_type or np.isscalar(ids):
         ids = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
         if any(isinstance(one, str) for one in ids):
             ids = [one if isinstance(one, str | None) else _texts(np.array([one]))[0] for one in ids]
