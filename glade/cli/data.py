@@ -54,12 +54,17 @@ def input_files(sources: Sequence[str]) -> list[Path]:
     return files
 
 
-def open_data(sources: Sequence[str], options: dict[str, Any], gla: "glade.GLA") -> "glade.Table":
+def open_data(
+    sources: Sequence[str], options: dict[str, Any], gla: "glade.GLA", run_options: dict[str, Any]
+) -> "glade.Table":
     from glade.authoring.gla import columns_named_by
+    from glade.execution.engine import reads_every_row
     from glade.storage.importing import table_for
 
     check = partial(_refuse_unknown_columns, gla)
-    return table_for(data_argument(sources), options, columns_named_by(gla), check)
+    return table_for(
+        data_argument(sources), options, columns_named_by(gla), reads_every_row(run_options), check
+    )
 
 
 def _refuse_unknown_columns(gla: "glade.GLA", first_rows: "glade.Table") -> None:

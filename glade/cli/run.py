@@ -35,7 +35,7 @@ def run_config(path: Path, overrides: Sequence[str], resume: bool, as_json: bool
         if place["cluster"] and not config.data_options:
             data: Any = data_argument(config.sources)  # the tables may lie only on the workers' disks
         else:
-            data = open_data(config.sources, config.data_options, config.gla)
+            data = open_data(config.sources, config.data_options, config.gla, config.run_options)
         result = _follow(config, _results(engine, config, data, resume), trail)
     answers = answers_of(config, result)
     try:

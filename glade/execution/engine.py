@@ -63,9 +63,9 @@ class Engine:
         """Fork the processes that `gla` will need, if no thread has started yet. Later they are spawned."""
         self._executors.start_early(gla)
 
-    def table(self, data: Any, columns: list[str] | None = None) -> Table:
+    def table(self, data: Any, columns: list[str] | None = None, exact: bool = False) -> Table:
         """The table that a run on `data` reads. On a cluster it has a schema and statistics only."""
-        return self._cluster.table(data) if self._cluster else table_for(data, {}, columns)
+        return self._cluster.table(data) if self._cluster else table_for(data, {}, columns, exact)
 
     def run(self, gla: GLA, data: Any, **options: Any) -> Result:
         """The GLA's result. The options are those of `glade.run`."""
@@ -87,7 +87,7 @@ class Engine:
     ) -> Iterator[Result]:
         require_gla(gla)
         _check(options)
-        table = self.table(data, columns_named_by(gla))
+        table = self.table(data, columns_named_by(gla), reads_every_row(options))
         workers = self._cluster.workers if self._cluster else self.workers
         run = Run(table, workers, streaming=streaming, **options)
         if checkpoint is not None:
@@ -148,6 +148,10 @@ class Engine:
             )
             samples.update(zip(numbers, found, strict=True))
         return [samples[number] for number in range(len(passes))]
+
+
+def reads_every_row(options: dict[str, Any]) -> bool:
+    return options.get("error") is None and options.get("time_limit") is None
 
 
 def _require(condition: bool, message: str) -> None:

@@ -87,11 +87,13 @@ def table_for(
     data: Any,
     options: dict[str, Any],
     needed: list[str] | None = None,
+    reads_every_row: bool = False,
     check: Callable[[Table], None] | None = None,
 ) -> Table:
     """`as_table` for one run. Large files are converted only as far as the `needed` columns, if known.
 
-    Otherwise `check` sees their first rows, and may refuse them before the wait.
+    Those are not shuffled for a run that reads every row anyway. Otherwise `check` sees the first rows,
+    and may refuse them before the wait.
     """
     settings = _settings(options)
     if not _names_files(data):
@@ -103,6 +105,8 @@ def table_for(
     # Other files take as long to read for one column as for all.
     can_skip = is_large and all(file.suffix.lower() in (".csv", ".tsv", ".parquet") for file in files)
     kept = sorted(set(needed)) if can_skip and needed is not None and settings.columns is None else None
+    if kept is not None and reads_every_row:
+        settings = replace(settings, shuffle=options.get("shuffle", False))
 
     def convert(path: Path) -> Table:
         if check and is_large and kept is None:

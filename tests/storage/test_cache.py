@@ -142,3 +142,11 @@ def test_skipped_columns_still_settle_doubts_and_show_faults(converted_for, cont
     ):
         with pytest.raises(glade.InputError, match=message):
             converted_for(glas.Count(name), text)
+
+
+def test_a_run_that_may_stop_early_gets_shuffled_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(importing, "_QUICK_BYTES", 0)
+    pd.DataFrame({"x": np.arange(300_000), "y": 0}).to_parquet(source := tmp_path / "sorted.parquet")
+    assert glade.run(glas.Mean("x"), source).value == 149_999.5
+    early = glade.run(glas.Mean("x"), source, error=0.03)
+    assert early.rows_read < 50_000 and early.low < 149_999.5 < early.high
