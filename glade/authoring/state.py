@@ -162,6 +162,11 @@ def _mapped(state: State, change: Callable[[np.ndarray], np.ndarray]) -> State:
     return State(state._layout, change(records.view(f"V{records.itemsize}")).view(records.dtype), members)
 
 
+def taken(state: State, indices: np.ndarray, axis: int) -> State:
+    """A copy of some of a stack's states, several times faster than by indexing."""
+    return _mapped(state, lambda array: array.take(indices, axis))
+
+
 def _states_within(*states: State) -> Iterator[tuple[State, ...]]:
     yield states
     for name in states[0]._layout.nested:

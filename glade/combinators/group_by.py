@@ -11,7 +11,7 @@ from glade.authoring.chunk import Chunk
 from glade.authoring.fields import Nested
 from glade.authoring.gla import GLA, Pass, Passes, columns_named_by, require_gla
 from glade.authoring.stacks import estimated, merge_into
-from glade.authoring.state import State, rows_seen
+from glade.authoring.state import State, rows_seen, taken
 from glade.combinators.keys import KeyPacking
 from glade.combinators.numbering import DirectNumbering, Numbering, find_keys
 from glade.errors import InputError
@@ -166,5 +166,5 @@ class _Grouped(GLA):
         parts = sample.parts.groups[:, slab]
         seen = np.flatnonzero(rows_seen(parts).any(axis=0))
         if len(seen) < slab.stop - slab.start:
-            parts = parts[:, seen]
+            parts = taken(parts, seen, axis=1)
         return seen + slab.start, estimated(sample.of(self.gla, parts))

@@ -6,7 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros
+from numba.extending import intrinsic
 
 import glade
 from glas.simd import borrow, prefetch
@@ -14,7 +16,7 @@ from glas.simd import borrow, prefetch
 from .bounds import known_critical
 from .columns import TIMES, BulkAggregate, require, require_count
 from .reductions import is_present, rows_of
-from .sketch import Sketch, as_rows, merge_compiled, scrambled, stack_shape
+from .sketch import Sketch, as_rows, merge_compiled, out_of_order, scrambled, stack_shape
 
 _FIELDS = ("memory", "held")
 _OVERFLOWED = -1  # as `held`: the memory now holds HyperLogLog's registers
@@ -117,13 +119,28 @@ def _most_held(size: int) -> int:
     return size // 8 * 3 // 4
 
 
+@intrinsic
+def _as_slots(typing: Any, memory: Any) -> Any:
+    """`memory.view(np.uint64)`, whose checks would take longer than adding a value."""
+    slots = memory.copy(dtype=types.uint64, layout="C")
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(memory)(context, builder, arguments[0])
+        view, eight = context.make_array(slots)(context, builder), source.nitems.type(8)
+        data, count = builder.bitcast(source.data, view.data.type), builder.udiv(source.nitems, eight)
+        context.populate_array(view, data=data, shape=[count], strides=[eight], itemsize=eight, meminfo=None)
+        return view._getvalue()
+
+    return slots(memory), build
+
+
 @glade.jit(inline=True)
 def _add(memory: np.ndarray, held: int, hashed: np.uint64) -> int:
     """Add a hashed value, and return the new `held`."""
     if held == _OVERFLOWED:
         _raise_register(memory, hashed)
         return held
-    slots = memory.view(np.uint64)
+    slots = _as_slots(memory)
     hashed, last = max(hashed, np.uint64(1)), np.uint64(len(slots) - 1)  # zero marks a free slot
     slot = hashed >> np.uint64(3) & last  # where its register would be
     while slots[slot] != hashed:
@@ -139,8 +156,7 @@ def _raise_register(registers: np.ndarray, hashed: np.uint64) -> None:
     """The low bits pick a register, which keeps the longest run of leading zeros in the other bits."""
     last = np.uint64(len(registers) - 1)
     rank = np.uint8(leading_zeros(hashed | last) + np.uint64(1))
-    if rank > registers[hashed & last]:
-        registers[hashed & last] = rank
+    registers[hashed & last] = max(registers[hashed & last], rank)
 
 
 @functools.cache
@@ -190,7 +206,7 @@ def _grouped_kernel(key: Any) -> Any:
 
 @glade.jit
 def _overflow(memory: np.ndarray) -> int:
-    hashes = memory.view(np.uint64).copy()
+    hashes = _as_slots(memory).copy()
     memory[:] = 0
     for hashed in hashes:
         if hashed:
@@ -203,30 +219,31 @@ def _merge_rows(
     memory: np.ndarray, held: np.ndarray, other_memory: np.ndarray, other_held: np.ndarray
 ) -> None:
     for row in range(len(memory)):
-        mine, theirs = memory[row], other_memory[row]
+        mine, theirs = borrow(memory)[row], borrow(other_memory)[row]
         if other_held[row, 0] == _OVERFLOWED:
             if held[row, 0] != _OVERFLOWED:
                 held[row, 0] = _overflow(mine)
             for register in range(len(mine)):
                 mine[register] = max(mine[register], theirs[register])
         elif other_held[row, 0]:
-            for hashed in theirs.view(np.uint64):
+            slots = _as_slots(theirs)
+            for step in range(len(slots)):
+                hashed = slots[out_of_order(step, len(slots))]
                 if hashed:
                     held[row, 0] = _add(mine, held[row, 0], hashed)
 
 
-@glade.jit
+@glade.jit(fastmath=True)
 def _counts(memory: np.ndarray, held: np.ndarray) -> np.ndarray:
     """Ertl's estimator (2017), which needs no table of corrections for small counts."""
     counts, size = held[:, 0].copy(), memory.shape[1]
     for row in range(len(memory)):
         if held[row, 0] == _OVERFLOWED:
-            with_rank, total = np.zeros(65, np.int64), 0.0
-            for rank in memory[row]:
-                with_rank[rank] += 1
-            for rank in range(64, 0, -1):
-                total = (total + with_rank[rank]) / 2
-            share, weight = with_rank[0] / size, 1.0
+            total, empty = 0.0, 0
+            for register in range(size):
+                empty += memory[row, register] == 0
+                total += np.int64(1023 - memory[row, register] << 52).view(np.float64)  # 2 ** -rank
+            total, share, weight = total - empty, empty / size, 1.0
             correction = share
             for _ in range(64):
                 share *= share

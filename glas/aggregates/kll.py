@@ -37,7 +37,7 @@ def _enough_rows(size: int) -> int:
     return max(8 * size, min(_MOST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_ITEM * size))
 
 
-@glade.jit
+@glade.jit(inline=True)
 def insert(items: np.ndarray, book: np.ndarray, noise: np.ndarray, value: float) -> int:
     """Add a value, and return how many of the following rows to pass over."""
     _append(items, book, noise, value)

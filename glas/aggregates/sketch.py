@@ -63,6 +63,12 @@ def scrambled(key: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
+@glade.jit(inline=True)
+def out_of_order(step: int, slots: int) -> int:
+    """Steps through a power of two of slots. Merging in hash order would pile keys into one long run."""
+    return step * (int(0.618 * slots) | 1) & (slots - 1)
+
+
 def stack_shape(state: glade.State) -> tuple[int, ...]:
     return np.shape(glade.rows_used(state))
 

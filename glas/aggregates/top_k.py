@@ -9,7 +9,7 @@ import glade
 
 from .columns import require, require_count
 from .rows import as_tables
-from .sketch import Sketch, as_rows, merge_compiled, scrambled, stack_shape
+from .sketch import Sketch, as_rows, merge_compiled, out_of_order, scrambled, stack_shape
 
 _FIELDS = ("slots", "book")
 _KEY, _COUNT = range(2)  # of a slot, which is free when its count is zero
@@ -181,9 +181,7 @@ def _merge_rows(
 ) -> None:
     for row in range(len(slots)):
         books[row, _LOST] += other_books[row, _LOST]
-        # An odd stride visits every slot, but not in hash order, which would pile keys into one long run.
-        stride = 2 * (int(0.309 * slots.shape[1]) | 1)
         for step in range(slots.shape[1] // 2 if other_books[row, _HELD] else 0):
-            at = step * stride & (slots.shape[1] - 1)
+            at = 2 * out_of_order(step, slots.shape[1] // 2)
             if other_slots[row, at + _COUNT]:
                 _add(slots[row], books[row], other_slots[row, at + _KEY], other_slots[row, at + _COUNT])
