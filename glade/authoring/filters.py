@@ -51,7 +51,7 @@ def _find_edges(ranges: np.ndarray, keep: np.ndarray, singly: bool, edges: np.nd
             position += one
         edges[count] = ranges[block, 1]
         count += np.uint64(inside)
-    return np.int64(count)
+    return int(count)
 
 
 @jit

@@ -1,7 +1,7 @@
 """Exact quantiles in bounded memory.
 
 Each pass counts rows to settle more leading bits of the answers, until so few rows share those bits
-that a last pass can collect them.
+that a last pass can collect them. One quantile alone is first sought near where a sample puts it.
 """
 
 from dataclasses import dataclass
@@ -11,19 +11,20 @@ import numpy as np
 
 import glade
 
+from .bracket import at_ranks, near_sample, ranks_around
 from .columns import NUMBERS, TIMES, ColumnAggregate
 from .quantiles import Shares, as_column_values, checked_shares, interpolated
 from .reductions import last_not_above
 from .sorting import SIGN, key_of
 
 _MOST_BITS_A_PASS, _MOST_COUNTERS_BITS = 16, 21
-_MOST_COLLECTED, _MOST_PARTITIONS = 1 << 21, 8
+_MOST_COLLECTED = 1 << 21
 _AFTER_HEAD = np.uint64(64 - _MOST_BITS_A_PASS)
 
 
 @dataclass
 class ExactQuantiles(ColumnAggregate):
-    """Exact quantiles of a column, usually in two passes. It cannot be grouped."""
+    """Exact quantiles of a column, usually in one or two passes. It cannot be grouped."""
 
     q: Shares = (0.25, 0.5, 0.75)
 
@@ -33,15 +34,21 @@ class ExactQuantiles(ColumnAggregate):
         checked_shares(self.q)
 
     def iterate(self, run: glade.Run) -> glade.Passes:
-        shares, everything = checked_shares(self.q), np.zeros(1, np.uint64)
-        state = yield from self._scan(run, _CountDigits(self.column, everything, 64, _MOST_BITS_A_PASS))
-        values = np.full(len(shares), np.nan)
-        if rows := state.counts.sum():
-            places = shares * (rows - 1)
-            ranks = np.concatenate((np.floor(places), np.ceil(places))).astype(np.int64)
-            below, above = (yield from self._select(run, ranks, state)).reshape(2, -1)
-            values = interpolated(below, above, places % 1)
+        shares = checked_shares(self.q)
+        is_simple = len(shares) == 1 and self.type in NUMBERS
+        values = (yield from near_sample(run, self.column, shares)) if is_simple else None
+        if values is None:
+            values = yield from self._by_digits(run, shares)
         return as_column_values(values if np.ndim(self.q) else values[0], self.dtype)
+
+    def _by_digits(self, run: glade.Run, shares: np.ndarray) -> glade.Passes:
+        everything = np.zeros(1, np.uint64)
+        state = yield from self._scan(run, _CountDigits(self.column, everything, 64, _MOST_BITS_A_PASS))
+        if not state.counts.any():
+            return np.full(len(shares), np.nan)
+        ranks, fractions = ranks_around(shares, state.counts.sum())
+        below, above = (yield from self._select(run, ranks, state)).reshape(2, -1)
+        return interpolated(below, above, fractions)
 
     def _select(self, run: glade.Run, ranks: np.ndarray, state: glade.State) -> glade.Passes:
         """The values at `ranks`. Each becomes a rank among the rows whose keys begin with its prefix."""
@@ -62,7 +69,7 @@ class ExactQuantiles(ColumnAggregate):
             sizes = sizes[first]
             if sizes.sum() <= _MOST_COLLECTED:
                 state = yield from self._scan(run, _Collect(self.column, prefixes, unknown, sizes.sum()))
-                return _at_ranks(state.values, (sizes.cumsum() - sizes)[which] + ranks)
+                return at_ranks(state.values, (sizes.cumsum() - sizes)[which] + ranks)
             bits = min(unknown, _MOST_BITS_A_PASS, max(4, _MOST_COUNTERS_BITS - len(prefixes).bit_length()))
             state = yield from self._scan(run, _CountDigits(self.column, prefixes, unknown, bits))
 
@@ -141,17 +148,6 @@ class _Collect(_WithPrefix):
     def merge(self, state: glade.State, other: glade.State) -> None:
         state.values[state.held : state.held + other.held] = other.values[: other.held]
         super().merge(state, other)
-
-
-def _at_ranks(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Reorders `values`. NumPy's partition is quick only for one rank at a time."""
-    done = 0
-    for rank in np.unique(ranks) if len(ranks) <= _MOST_PARTITIONS else ():
-        values[done:].partition(rank - done)
-        done = rank + 1
-    if not done:
-        values.sort()
-    return values[ranks]
 
 
 def _values_of(prefixes: np.ndarray, zero_bits: int) -> np.ndarray:

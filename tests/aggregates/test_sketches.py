@@ -98,3 +98,15 @@ def test_exact_quantiles_of_values_too_close_to_collect():
     result = glade.run(glas.ExactQuantiles("x", shares), {"x": x})
     assert result.rows_read > 2 * len(x)
     np.testing.assert_allclose(result.value, np.quantile(x, shares), rtol=3e-16)
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_one_exact_quantile_of_many_rows_takes_one_pass_or_falls_back(share):
+    x = np.random.default_rng(0).normal(size=1_100_000)
+    x[::100] = np.nan
+    result = glade.run(glas.ExactQuantiles("x", share), {"x": x})
+    assert result.value == pytest.approx(np.nanquantile(x, share), rel=1e-12)
+    assert result.rows_read < 1.1 * len(x)
+    for awkward in (np.sort(x), np.round(x), np.sort(x)[::-1] * (np.arange(len(x)) % 3 - 1)):
+        found = glade.run(glas.ExactQuantiles("x", share), {"x": awkward}).value
+        assert found == pytest.approx(np.nanquantile(awkward, share), rel=1e-12)
