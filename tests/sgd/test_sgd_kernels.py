@@ -126,3 +126,20 @@ def test_cutting_a_chunk_keeps_its_rows(size):
     assert np.diff(runs).max() <= size
     assert np.array_equal(glade.Chunk(chunk.table, runs).positions, chunk.positions)
     assert np.array_equal(np.concatenate([g.positions for g in in_groups(chunk, size)]), chunk.positions)
+
+
+def test_a_large_shuffled_table_is_read_in_place_in_its_blocks_order(
+    sparse, first_chunk, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("glas.models.linear.stochastic.sparse._MIXED_BY_BLOCKS", 0)
+    table = glade.import_table(sparse, tmp_path / "table")
+    trained, _, chunk = first_chunk(table, step=0.3)
+    stored = {"features": table["features"].to_scipy(), "label": table["label"].values}
+    w, _ = sparse_loop(stored, chunk.positions, 0.3, 1, l1=0, l2=1)
+    assert not np.array_equal(chunk.positions, np.arange(1500))
+    np.testing.assert_allclose(trained.coef, w, atol=2e-5)
+
+
+def test_neighbouring_rows_of_an_unshuffled_table_are_parted(make_dense, first_chunk):
+    _, _, chunk = first_chunk(make_dense(5000), step=0.1)
+    assert np.mean(np.diff(chunk.positions) == 1) < 0.01

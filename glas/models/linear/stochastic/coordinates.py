@@ -59,7 +59,7 @@ class Coordinates:
     def newton_gap(self, hessian: np.ndarray, gradient: np.ndarray, coefs: np.ndarray) -> float:
         """How far `coefs`, where the loss has this `gradient`, may be above the least objective."""
         slope = gradient * self.scale + self.l2 * self.unscaled(coefs)
-        return _SAFETY * float(slope @ np.linalg.solve(hessian + np.diag(self.l2), slope)) / 2
+        return _SAFETY * float(slope @ np.linalg.solve(hessian + np.diag(self.l2 + 1e-12), slope)) / 2
 
     def pulls(self, drift: np.ndarray, share: float) -> tuple[np.ndarray, ...]:
         """For the kernel: a row's drift, its `share` of the penalties, and L1's axes if they are turned."""

@@ -1,6 +1,6 @@
 """The loss's Hessian, estimated from rows that a pass is reading anyway."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ import glade
 
 SURVEYED_ROWS = 65_536  # by each worker, at the start of a pass
 _KEPT_ROWS = 8_000
+_LEAST_RIDGE = 1e-5
 
 
 def fields(length: int) -> dict[str, Any]:
@@ -36,11 +37,17 @@ def add(
     notes.hessian += sample.T @ sample
 
 
-def hessian(notes: Any, rows: float, variances: np.ndarray) -> np.ndarray:
-    """For all `rows` rows, whose features have these `variances`."""
-    surveyed, weight = notes.surveyed
-    estimate = notes.hessian * (rows / max(surveyed, 1))
-    # A direction in which the sample is flat may be steep for a row outside it.
-    seen = notes.squares / max(weight, 1e-300)
-    unseen = np.where(seen < variances / 2, variances - seen, 0) * (surveyed < rows)
-    return estimate + np.diag(unseen * np.trace(estimate) / max(variances.sum(), 1e-300))
+class Hessians(NamedTuple):
+    seen: np.ndarray  # what the rows showed
+    cautious: np.ndarray  # to take steps by: steeper wherever the sample may have missed something
+
+
+def hessians(notes: Any, rows: float, scale: np.ndarray, variances: np.ndarray) -> Hessians:
+    """For all `rows` rows, times a `scale` that leaves them these `variances` and curvatures below one."""
+    surveyed, weight = max(notes.surveyed[0], 1), max(notes.surveyed[1], 1e-300)
+    seen = notes.hessian * np.outer(scale, scale) * (rows / surveyed)
+    squares = notes.squares * scale**2 / weight
+    unseen = np.where(squares < variances / 2, variances - squares, 0) * (surveyed < rows)
+    typical = np.trace(seen) / max(variances.sum(), 1e-300)
+    ridge = max(_LEAST_RIDGE, 2 / surveyed - 2 / max(rows, 1))
+    return Hessians(seen, seen + np.diag(typical * unseen + ridge))

@@ -22,7 +22,7 @@ from .dense_kernels import AVERAGE, MOVING, VECTOR
 WIDEST_WHITENED = 320  # whitening a row costs its width squared
 _FIRST_SAMPLE_ROWS, _FEWEST_BLOCKS = 20_000, 32_768
 _LEAST_BEND = 0.003  # of the greatest: a step may bring a row back to where the loss is curved
-_FIRST_SMOOTHING, _NARROWEST_BEND = 0.2, 0.03  # widths of the hinge's corner
+_FIRST_SMOOTHING, _NARROWEST_BEND = 1.0, 0.03  # widths of the hinge's corner
 _FIRST_REACH, _ANCHORED_REACH = 30, 6  # in Newton steps; the curvature at the start is far too great
 _GROUP_BYTES = 4 << 20  # of rows shuffled together
 
@@ -52,17 +52,17 @@ class DenseModel(LinearStochastic):
         self.drift = np.zeros(self.length)  # the anchor's mean gradient
 
     def calibrated(self, run: Any, weights: np.ndarray) -> Generator[glade.Pass, Any, StochasticModel]:
-        model, coefs, hessian = copy.copy(self), self._coefficients(weights), None
-        model.rows = rows = run.table.rows
-        model.workers = run.workers
+        model, coefs = copy.copy(self), self._coefficients(weights)
+        model.rows, model.workers = run.table.rows, run.workers
         # A rare feature's rows are often neighbours, yet every worker needs some, or the drift overshoots.
-        model.block_rows = None if run.table.shuffled else max(1, rows // _FEWEST_BLOCKS)
+        model.block_rows = None if run.table.shuffled else max(1, model.rows // _FEWEST_BLOCKS)
+        coordinates = self.standard
         if self.is_narrow:
-            sample = yield glade.Pass(
-                _FirstSurvey(model, coefs), rows=_FIRST_SAMPLE_ROWS, block_rows=model.block_rows
-            )
-            hessian = model._hessian(sample.state, sample.state.surveyed[0] * rows / sample.rows_read)
-        model._adapt(hessian, coefs)
+            survey = glade.Pass(_FirstSurvey(model, coefs), _FIRST_SAMPLE_ROWS, block_rows=model.block_rows)
+            sample = yield survey
+            rows = sample.state.surveyed[0] * model.rows / sample.rows_read
+            coordinates = self.standard.whitened(self._curvature(sample.state, rows).cautious, coefs)
+        model._move_to(coordinates)
         model.step = model._guess()
         return model
 
@@ -73,22 +73,21 @@ class DenseModel(LinearStochastic):
     def taught(self, lesson: Lesson, children: np.ndarray) -> tuple[StochasticModel, np.ndarray]:
         """A classifier's curvature moves to the rows near its boundary. A pass starts from averages."""
         model, old = copy.copy(self), self.coordinates
-        parent = old.coefficients(lesson.parents[lesson.best, AVERAGE])
+        model.passes, model.anchor, model.drift, model.gap = self.passes + 1, None, 0 * self.drift, np.inf
         coefs = old.coefficients(children[:, AVERAGE])
         sound = coefs[np.isfinite(coefs).all(axis=1)]
-        hessian = self._hessian(lesson.notes, lesson.rows) if self.is_narrow else None
-        if hessian is not None and np.isfinite(hessian).all() and len(sound):
-            model._adapt(hessian, sound[(len(sound) - 1) // 2])
-        model.passes, model.anchor, model.drift, model.gap = self.passes + 1, None, 0 * self.drift, np.inf
+        found = self._curvature(lesson.notes, lesson.rows) if self.is_narrow else None
+        if found and np.isfinite(found.cautious).all() and len(sound):
+            model._move_to(self.standard.whitened(found.cautious, sound[(len(sound) - 1) // 2]))
 
+        parent = old.coefficients(lesson.parents[lesson.best, AVERAGE])
         gradient = old.unscaled(lesson.notes.gradients[lesson.best])
-        if (
-            lesson.exact and self.passes and np.isfinite(gradient @ parent)
-        ):  # the start is too far off to help
+        is_near = self.passes > 0  # the start is too far off to be of use
+        if lesson.exact and is_near and np.isfinite([gradient, parent]).all():
             model.anchor = model.coordinates.unscaled(parent).astype(np.float32)
             model.drift = model.coordinates.rotated(gradient * model.coordinates.scale) / lesson.rows
-            if hessian is not None and not (self.loss.corner or self.penalty.l1):
-                model.gap = self.standard.newton_gap(hessian, gradient, parent)
+            if found and not (self.loss.corner or self.penalty.l1):
+                model.gap = self.standard.newton_gap(found.seen, gradient, parent)
         model.step, lanes = model._guess(), children.copy()
         lanes[:, MOVING] = lanes[:, AVERAGE] = model.coordinates.of_coefficients(coefs)
         return model, lanes
@@ -105,18 +104,14 @@ class DenseModel(LinearStochastic):
 
     def smoothing(self, passes: int) -> float:
         """Many rows can lie right on the hinge's corner, and would stall the steps unless it was rounded."""
-        return _FIRST_SMOOTHING * 0.5**passes if self.loss.corner else 0.0
+        first = _FIRST_SMOOTHING * self.rows**-0.15  # wide enough to hold some rows
+        return first * 0.5**passes if self.loss.corner else 0.0
 
-    def _hessian(self, notes: Any, rows: float) -> np.ndarray:
-        """In standard coordinates, where no feature's curvature exceeds one."""
+    def _curvature(self, notes: Any, rows: float) -> curvature.Hessians:
         to_standard = self.coordinates.unscaled(self.standard.scale)
-        variances = self.variances * self.coordinates.scale**2
-        hessian = curvature.hessian(notes, rows, variances) * np.outer(to_standard, to_standard)
-        ridge = max(1e-5, 2 / max(notes.surveyed[0], 1) - 2 / max(rows, 1))
-        return hessian + ridge * np.eye(self.length)
+        return curvature.hessians(notes, rows, to_standard, self.variances * self.standard.scale**2)
 
-    def _adapt(self, hessian: np.ndarray | None, coefs: np.ndarray) -> None:
-        coordinates = self.standard if hessian is None else self.standard.whitened(hessian, coefs)
+    def _move_to(self, coordinates: Coordinates) -> None:
         self.dimensions = max(float(coordinates.curvatures.sum()), 1e-12)
         self.coordinates = coordinates.stretched(np.sqrt(self.loss.curvature * self.rows / self.dimensions))
 
@@ -154,8 +149,8 @@ class DenseModel(LinearStochastic):
         train, coordinates = dense_kernels.trainer(self.loss), self.coordinates
         paces = moving, moves.steps[moving], moves.batch_sizes[moving]
         pulls = coordinates.pulls(self.drift, moves.penalty_scale / self.rows)
-        smoothing = np.float32(self.smoothing(self.passes))
-        shape = smoothing, np.float32(self.loss.curvature if self.target.classes is None else 0)
+        smoothing = self.smoothing(self.passes)
+        shape = np.float32(smoothing), np.float32(self.loss.curvature if self.target.classes is None else 0)
         scores = [np.zeros(len(active)) for _, active in frozen]
         for group in self.shuffled(chunk, longest_batch):
             for number, (held, active) in enumerate(frozen):
