@@ -168,6 +168,7 @@ class Pass:
     parts: int | None = None  # keep at least this many partial states, for variances
     shuffle: bool = False  # visit blocks in random order even if all will be read
     block_rows: int | None = None  # the most neighbouring rows that a random order keeps together
+    workers: int | None = None  # the most that get any rows, unless another pass in the scan wants more
     steer: Callable[["Sample"], bool] | None = None  # in place of the GLA's own
     table: "Table | None" = None  # in place of the run's
 

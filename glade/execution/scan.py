@@ -41,11 +41,13 @@ def scan(
     chunk_rows = chunk_rows or _chunk_rows(table, columns, shared=len(passes) > 1)
     workspace = session.workspace(list(wanted))
     each = max(member.parts_per_worker for member in wanted)
+    busy = min(workers, max(one.workers or workers for one in passes))
     part_rows = np.zeros((workers, each), np.int64)
     samples: dict[Member, Sample] = {}
     read = 0
     while True:
-        parts = order.parts(read, math.ceil(min(next_look.values())), workers * each)
+        parts = order.parts(read, math.ceil(min(next_look.values())), busy * each)
+        parts += [parts[0][:0]] * ((workers - busy) * each)
         shares = [parts[worker * each : (worker + 1) * each] for worker in range(workers)]
         tasks = [Task(share, columns, chunk_rows, seed, read == 0, run.deadline) for share in shares]
         workspace.advance(list(next_look), tasks)

@@ -64,6 +64,8 @@ class StochasticModel(ABC):
     trial_rows: int | None = None
     #: The most neighbouring rows that a training pass keeps together, if the engine's blocks are too long.
     block_rows: int | None = None
+    #: The most workers whose models are worth averaging.
+    workers: int | None = None
     #: Whether `update` returns progressive losses.
     progressive: bool = False
     #: At most how far the last pass's best parent is above the least objective, if `taught` can tell.

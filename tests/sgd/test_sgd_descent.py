@@ -53,6 +53,13 @@ def test_five_passes_suffice_on_a_small_nearly_separable_table(engine, gla, opti
     assert result.rows_read == (1 + 5 + 1 + l1) * len(y)  # to whiten, to train, to score and to trim
 
 
+def test_a_small_table_is_not_spread_over_many_workers(make_dense):
+    data = make_dense(600)
+    few, many = (glade.run(sgd(), data, workers=workers).value for workers in (2, 7))
+    np.testing.assert_allclose(many.coef, few.coef, rtol=1e-3)
+    assert many.objective == pytest.approx(few.objective, rel=1e-6)
+
+
 @pytest.mark.parametrize("gla", [glas.SVM, glas.LeastSquares])
 def test_other_losses_approach_what_batch_descent_finds(engine, make_dense, gla):
     data = make_dense(5000)

@@ -75,6 +75,7 @@ class Search:
             growth=_GROWTH if looks.snapshots_kept else _GROWTH_WITHOUT_SNAPSHOTS,
             shuffle=training.estimating or len(steps) > 0,
             block_rows=self.model.block_rows if len(steps) else None,
+            workers=self.model.workers if len(steps) and self.options.parallel == "merge" else None,
             steer=looks.steer,
         )
         if not (rows_used := sample.parts.rows.sum()):

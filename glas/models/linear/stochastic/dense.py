@@ -21,6 +21,7 @@ from .dense_kernels import AVERAGE, MOVING, VECTOR
 
 WIDEST_WHITENED = 320  # whitening a row costs its width squared
 _FIRST_SAMPLE_ROWS, _FEWEST_BLOCKS = 20_000, 32_768
+_LEAST_WORKER_ROWS = 16_384  # the average of many models, each fitted to few rows, is a poor one
 _LEAST_BEND = 0.003  # of the greatest: a step may bring a row back to where the loss is curved
 _FIRST_SMOOTHING, _NARROWEST_BEND = 1.0, 0.03  # widths of the hinge's corner
 _FIRST_REACH, _ANCHORED_REACH = 30, 6  # in Newton steps; the curvature at the start is far too great
@@ -53,7 +54,8 @@ class DenseModel(LinearStochastic):
 
     def calibrated(self, run: Any, weights: np.ndarray) -> Generator[glade.Pass, Any, StochasticModel]:
         model, coefs = copy.copy(self), self._coefficients(weights)
-        model.rows, model.workers = run.table.rows, run.workers
+        model.rows = run.table.rows
+        model.workers = min(run.workers, max(2, model.rows // _LEAST_WORKER_ROWS))
         # A rare feature's rows are often neighbours, yet every worker needs some, or the drift overshoots.
         model.block_rows = None if run.table.shuffled else max(1, model.rows // _FEWEST_BLOCKS)
         coordinates = self.standard
