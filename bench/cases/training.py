@@ -79,6 +79,14 @@ def sparse(bench: Bench, **objective: Any) -> LinearProblem:
     return generated(data_gen.Sparse(rows=size, width=size), **objective)
 
 
+def public(bench: Bench, name: str, **objective: Any) -> LinearProblem:
+    from sklearn.datasets import load_svmlight_file
+
+    features, y = load_svmlight_file(str(bench.public(f"libsvm/{name}")))
+    features.indices, features.indptr = features.indices.astype(np.int32), features.indptr.astype(np.int32)
+    return LinearProblem(features, y, **objective)
+
+
 @case
 def logistic_dense(bench: Bench) -> None:
     """Logistic regression on five dense tables."""
@@ -104,11 +112,13 @@ def logistic_sparse(bench: Bench) -> None:
 
 @case
 def svm(bench: Bench) -> None:
-    """The hinge loss, dense and sparse."""
+    """The hinge loss: dense, sparse, and on text whose classes are all but separable."""
     contest(
         bench, "generated, independent", dense(bench, 500_000, 200, False, loss="hinge"), 1e-3, 3, "Snap ML"
     )
     contest(bench, "generated, sparse", sparse(bench, loss="hinge"), 1e-3, 3, "LIBLINEAR")
+    if not bench.quick:
+        contest(bench, "20news", public(bench, "20news_tfidf.train.gz", loss="hinge"), 1e-3, 1, "LIBLINEAR")
 
 
 @case
@@ -123,12 +133,5 @@ def logistic_l1(bench: Bench) -> None:
 @case
 def logistic_small(bench: Bench) -> None:
     """Small public files, where overheads decide."""
-    from sklearn.datasets import load_svmlight_file
-
     for name in bench.size(full=["heart_scale", "a9a.gz", "20news_tfidf.train.gz"], quick=["heart_scale"]):
-        features, y = load_svmlight_file(str(bench.public(f"libsvm/{name}")))
-        features.indices, features.indptr = (
-            features.indices.astype(np.int32),
-            features.indptr.astype(np.int32),
-        )
-        contest(bench, name, LinearProblem(features, y), 1e-6, 1, "LIBLINEAR", quick_enough=0.02)
+        contest(bench, name, public(bench, name), 1e-6, 1, "LIBLINEAR", quick_enough=0.02)

@@ -240,3 +240,9 @@ def test_newtons_method_takes_over_where_quasi_newton_steps_crawl():
     assert "Newton" in model.reason
     assert model.iterations < 40
     assert distance <= 1e-6
+
+
+def test_a_feature_whose_squares_overflow_is_refused():
+    x, y = noisy_rows(100, 2)
+    with pytest.raises(glade.InputError, match="'vast'"):
+        glade.run(glas.Logistic(), {"x": x[:, 0], "vast": 1e160 * x[:, 1].astype(float), "label": y})

@@ -11,7 +11,7 @@ import glade
 from glas.features import Features, Target
 from glas.models.objective import Line, Objective, Penalty, Point
 
-from .valleys import FEWEST_HITS, heavy_features, sampled_products
+from .valleys import FEWEST_HITS, heavy_features, sampled_covariance
 
 MOST_HEAVY_WEIGHTS = 128  # of one output
 LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 4096, 30_000
@@ -60,10 +60,8 @@ class FeatureObjective(Objective):
             return None
         needed = FEWEST_HITS * self.features.table_rows / self.features.nonzeros[heavy].min()
         rows = int(min(max(3 * needed, LEAST_SAMPLE_ROWS), MOST_SAMPLE_ROWS))
-        products = yield from sampled_products(self.features, heavy, self.centre[heavy], rows)
-        seen = products.diagonal() > 0
-        places = heavy[seen] * self.outputs + np.arange(self.outputs)[:, None]
-        return (places, products[np.ix_(seen, seen)]) if seen.any() else None
+        covariance, _ = yield from sampled_covariance(self.features, heavy, rows, self.fit_intercept)
+        return heavy * self.outputs + np.arange(self.outputs)[:, None], covariance
 
     def gap_bound(self, point: Point, apart: np.ndarray | None = None) -> float:
         """The duality gap of the rows' slopes, with a Newton estimate for the unpenalised intercepts."""

@@ -19,10 +19,10 @@ FEWEST_HITS = 100  # of a feature in a sample that is to show its correlations
 SCATTERED_ROWS = 1 << 17  # over a hundred blocks, which a fair sample of unshuffled rows needs
 RUN_ROWS = 8
 
-# The shares of a feature's variance that the others may leave unexplained, for it to make a valley too flat
-# for float32. Below that, the features are dependent but for rounding, and there is nothing to gain.
+# The variances of a combination of standardised features that make a valley too flat for float32.
+# Below them, the features are dependent but for rounding, and there is nothing to gain.
 FLAT = (1e-13, 1e-5)
-MOST_CHECKED, CHECKED_ROWS = 200, 2048
+MOST_CHECKED, CHECKED_ROWS = 128, 2048
 
 
 def heavy_features(
@@ -37,13 +37,24 @@ def heavy_features(
     return np.sort(heavy[np.argsort(-squares[heavy], kind="stable")[:most]])
 
 
-def sampled_products(
-    features: Features, chosen: np.ndarray, centre: np.ndarray, rows: int
-) -> Generator["glade.Pass", Any, np.ndarray]:
-    """The sum of x x' over about `rows` scattered rows, where x is the chosen features less `centre`."""
+def sampled_covariance(
+    features: Features, chosen: np.ndarray, rows: int, centred: bool = True
+) -> Generator["glade.Pass", Any, tuple[np.ndarray, float]]:
+    """That of the chosen features, on about `rows` scattered rows, and the flatness of its flattest valley.
+
+    Features that depend on each other in the sample may differ in a row that it missed, so such directions
+    get that much variance, and do not count as valleys.
+    """
+    centre = features.mean[chosen] * centred
     scanned = min(max(rows, SCATTERED_ROWS), features.table_rows)
     sample = yield glade.Pass(_Products(features, chosen, centre, max(scanned // rows, 1)), rows=scanned)
-    return sample.state.products
+    count, sums = max(sample.state.count, 1), sample.state.sums * centred
+    covariance = (sample.state.products - np.outer(sums, sums / count)) / count
+    deviations = np.sqrt(np.maximum(covariance.diagonal(), features.variance[chosen] / count))
+    units = np.outer(deviations, deviations)
+    variances, axes = np.linalg.eigh(covariance / units)
+    missed = axes[:, variances < FLAT[0]]
+    return covariance + units * (missed @ missed.T) / count, variances[variances >= FLAT[0]].min(initial=1)
 
 
 def needs_float64(features: Features, table: glade.Table, penalty: Penalty) -> Generator[Any, Any, bool]:
@@ -51,13 +62,9 @@ def needs_float64(features: Features, table: glade.Table, penalty: Penalty) -> G
     heavy = heavy_features(features, features.variance * table.rows, penalty, MOST_CHECKED, CHECKED_ROWS)
     if len(heavy) < 2:
         return False
-    from scipy.linalg import lapack
-
     exact = features if features.in_place else Features(features.recipe, table, dtype=np.float64)
-    products = yield from sampled_products(exact, heavy, exact.mean[heavy], CHECKED_ROWS)
-    lengths = np.sqrt(np.maximum(products.diagonal(), np.finfo(float).tiny))
-    factor, _, rank, _ = lapack.dpstrf(products / lengths / lengths[:, None], tol=FLAT[0])
-    return bool(factor.diagonal()[:rank].min(initial=1) ** 2 < FLAT[1])
+    _, flatness = yield from sampled_covariance(exact, heavy, CHECKED_ROWS)
+    return bool(flatness < FLAT[1])
 
 
 @dataclass
@@ -71,7 +78,12 @@ class _Products(glade.GLA):
         return {name: glade.Stored(name) for name in self.features.columns}
 
     def init(self) -> dict[str, Any]:
-        return {"products": glade.Additive((len(self.chosen),) * 2)}
+        size = len(self.chosen)
+        return {
+            "count": glade.Additive(),
+            "sums": glade.Additive(size),
+            "products": glade.Additive((size, size)),
+        }
 
     def accumulate(self, state: Any, chunk: "glade.Chunk") -> None:
         runs = _runs(chunk.ranges, RUN_ROWS * self.stride)
@@ -81,6 +93,8 @@ class _Products(glade.GLA):
                 rows = _gather(*matrix, places, glade.read_only(self.chosen)) - self.centre
             else:
                 rows = matrix[places].take(self.chosen, axis=1) - self.centre
+            state.count += len(rows)
+            state.sums += rows.sum(axis=0)
             state.products += rows.T @ rows
 
 
@@ -90,7 +104,7 @@ def _runs(ranges: np.ndarray, spacing: int) -> np.ndarray:
         for start, stop in ranges.tolist()
         for at in range(start, stop, spacing)
     ]
-    return np.array(runs, np.int64)
+    return np.array(runs, np.int64).reshape(-1, 2)
 
 
 @glade.jit
