@@ -33,7 +33,7 @@ MOST_PENALTIES = 256
 LEAST_BYTES_PER_WEIGHT = 80
 # Below this many values a pass is too short for float32 to save any time.
 FLOAT32_FROM = 1 << 20
-LARGEST_SPREAD = 1e140  # beyond this a feature's sum of squares would overflow
+LARGEST_VALUE = 1e140  # beyond this a feature's sum of squares would overflow
 CLOSE_FIT_ROWS = 20  # for each feature; with fewer, classes are all but separable
 
 
@@ -129,7 +129,8 @@ class LinearTrainer(Trainer):
         features = Features.fit(
             table, names, hash_buckets=self.hash_buckets, dtype=dtype, centre=self.fit_intercept
         )
-        _refuse_too_large(features)
+        for name in names:
+            _refuse_too_large(table[name])
         if features.dtype == np.float32 and (yield from needs_float64(features, table, self.penalties()[0])):
             dtype = np.float64
             features = Features(
@@ -245,10 +246,11 @@ def _refuse_too_wide(weights: int, memory: int) -> None:
         )
 
 
-def _refuse_too_large(features: Features) -> None:
-    if not features.variance.max(initial=0) <= LARGEST_SPREAD**2:
-        (name,) = features.recipe.names(features.variance.argmax(keepdims=True))
-        raise glade.InputError(f"the feature {name!r} varies by more than {LARGEST_SPREAD:g}; rescale it")
+def _refuse_too_large(column: Any) -> None:
+    if column.values.dtype == np.float64:
+        extremes = np.array([column.stats.minimum, column.stats.maximum], np.float64)
+        if (np.abs(extremes) > LARGEST_VALUE).any():
+            raise glade.InputError(f"column {column.name!r} has values beyond {LARGEST_VALUE:g}; rescale it")
 
 
 def _strengths(name: str, given: Any) -> list[float]:
