@@ -53,6 +53,16 @@ def test_five_passes_suffice_on_a_small_nearly_separable_table(engine, gla, opti
     assert result.rows_read == (1 + 5 + 1 + l1) * len(y)  # to whiten, to train, to score and to trim
 
 
+def test_a_signal_in_the_difference_of_two_dates_is_found(engine, objective, optimum):
+    rng = np.random.default_rng(0)
+    opened, hours = 1.7e9 + np.sort(rng.uniform(0, 3e7, 3000)), rng.exponential(size=3000)
+    label = np.sign(2 * hours - 2 + rng.logistic(size=3000))
+    data = {"features": np.column_stack((opened, opened + 3600 * hours)), "label": label}
+    model = engine.run(sgd(), data).value
+    best = optimum({"features": np.column_stack(((opened - 1.7e9) / 1e7, hours)), "label": label}, l2=1e-6)
+    assert objective(data, model.coef, model.intercept) <= 1.001 * best
+
+
 def test_a_small_table_is_not_spread_over_many_workers(make_dense):
     data = make_dense(600)
     few, many = (glade.run(sgd(), data, workers=workers).value for workers in (2, 7))

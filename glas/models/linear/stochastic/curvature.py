@@ -9,6 +9,7 @@ import glade
 SURVEYED_ROWS = 65_536  # by each worker, at the start of a pass
 _KEPT_ROWS = 8_000
 _LEAST_RIDGE = 1e-5
+_FLAT, _FAINTEST = 1e-12, 1e-10  # curvatures that are float32's rounding, and the least that it can work with
 
 
 def fields(length: int) -> dict[str, Any]:
@@ -49,5 +50,9 @@ def hessians(notes: Any, rows: float, scale: np.ndarray, variances: np.ndarray) 
     squares = notes.squares * scale**2 / weight
     unseen = np.where(squares < variances / 2, variances - squares, 0) * (surveyed < rows)
     typical = np.trace(seen) / max(variances.sum(), 1e-300)
+    # Features that agree exactly in the sample may differ in a row outside it. Those that differ a little,
+    # as two dates do, need their small curvature.
+    values, axes = np.linalg.eigh(np.nan_to_num(seen))
+    flat = axes[:, values < _FLAT]
     ridge = max(_LEAST_RIDGE, 2 / surveyed - 2 / max(rows, 1))
-    return Hessians(seen, seen + np.diag(typical * unseen + ridge))
+    return Hessians(seen, seen + ridge * flat @ flat.T + np.diag(typical * unseen + _FAINTEST))
