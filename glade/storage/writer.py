@@ -32,7 +32,7 @@ Order = Literal["shuffle", "keep", "random"]
 _RUN_BYTES = 1 << 26
 _BUFFER_BYTES, _MOST_BUFFER_BYTES = 1 << 26, 1 << 20  # in all, and for one file
 # With less in each column, threads spend their time handing each other Python's lock.
-_LEAST_APPEND_BYTES, _LEAST_FINISH_BYTES = 1 << 18, 1 << 19
+_LEAST_APPEND_BYTES, _LEAST_FINISH_BYTES = 1 << 17, 1 << 19
 _SECONDS_BETWEEN_MESSAGES = 5
 
 

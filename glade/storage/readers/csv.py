@@ -97,7 +97,7 @@ class CsvReader(Reader):
 
     def _blocks(self) -> Iterator[Block]:
         for file, dialect in self._dialects.items():
-            size = min(max(_BLOCK_BYTES, len(dialect.names) * _BLOCK_BYTES // 64), _MOST_BLOCK_BYTES)
+            size = min(max(_BLOCK_BYTES, len(dialect.names) * _BLOCK_BYTES // 32), _MOST_BLOCK_BYTES)
             cut: dict[str, Any] = {"skip_bytes": dialect.start, "last_end": partial(last_row_end, dialect)}
             blocks = read_blocks(file, self.options.encoding, size, MAX_CSV_LINE_BYTES, record="row", **cut)
             yield from without_footer(blocks, dialect, self.options.skip_footer)
