@@ -42,7 +42,7 @@ class Moments:
     def of(cls, summary: np.ndarray, rows: int) -> Self:
         """The inverse of `vector_stats`, except that a feature has either all rows or none."""
         count = np.where(np.isnan(summary[0]), 0.0, rows)
-        mean, variance, low, high = np.where(count > 0, summary[:4], [[0], [0], [np.inf], [-np.inf]])
+        mean, variance, low, high = np.where(count > 0, summary[:4], np.c_[[0, 0, np.inf, -np.inf]])
         return cls(rows, count, mean, variance * count, low, high, summary[4])
 
     def vector_stats(self) -> VectorStats:
