@@ -52,7 +52,7 @@ def contest(
         model = glade.run(trainer(l1=problem.l1, l2=problem.l2, tolerance=tolerance), table).value
         return Solution(model.coef, model.intercept)
 
-    peers = Peers(problem, ours(gap / 20), gap)  # this also leaves the per-column statistics with the table
+    peers = Peers(problem, ours(gap / 10), gap)  # this also leaves the per-column statistics with the table
     is_quick = quick_enough and min(timeit.repeat(ours, number=1)) < quick_enough
     return peers.compare(
         bench,
