@@ -69,5 +69,7 @@ def _gather(matrix: Any, rows: Any, tile: Any) -> None:
 
 @glade.jit
 def _look_up(features: Any, slot_of: Any, slots: Any) -> None:
-    for entry in range(len(features)):
+    last = np.uint64(len(features) - 1)
+    for entry in range(np.uint64(len(features))):
+        simd.prefetch(slot_of, np.uint64(features[min(entry + LOOK_AHEAD, last)]))
         slots[entry] = slot_of[np.uint64(features[entry])]
