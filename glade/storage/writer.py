@@ -87,7 +87,8 @@ class _TableWriter:
     def __init__(self, stage: Path, identity: str, seed: int | None) -> None:
         self.rows = 0
         self._stage, self._identity = stage, identity
-        self._random = None if seed is None else np.random.default_rng(seed)
+        # A stream of its own: data that was generated from the same seed would come out far from shuffled.
+        self._random = None if seed is None else np.random.default_rng([seed, *b"shuffle"])
         self._columns: dict[str, ColumnWriter] = {}
         self._places: ColumnWriter | None = None
         self._run_rows: list[int] = []

@@ -57,11 +57,14 @@ def test_early_bounds_hold_the_exact_value(gla, data, stored):
 )
 def test_each_group_gets_bounds(gla, stored):
     grouped = glade.GroupBy("key", gla)
-    result = glade.run(grouped, stored, error=0.15)
-    assert result.rows_read < stored.rows
-    found = [result.value["low"], glade.run(grouped, stored).value["value"], result.value["high"]]
-    low, truth, high = (np.array(list(map(numbers, column.to_pylist()))) for column in found)
-    assert np.mean((low <= truth) & (truth <= high)) >= 0.9
+    exact, held = glade.run(grouped, stored).value["value"], []
+    for seed in range(10):
+        result = glade.run(grouped, stored, error=0.15, seed=seed)
+        assert result.rows_read < stored.rows
+        found = [result.value["low"], exact, result.value["high"]]
+        low, truth, high = (np.array(list(map(numbers, column.to_pylist()))) for column in found)
+        held.append((low <= truth) & (truth <= high))
+    assert np.mean(held) >= 0.9
 
 
 @pytest.mark.parametrize("gla", [glas.Max("x"), glas.Distinct("x"), glas.TopK("x"), glas.Sample()])

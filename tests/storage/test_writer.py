@@ -84,3 +84,8 @@ def test_batches_must_agree(batches, message, tmp_path):
     with pytest.raises(glade.InputError, match=message):
         glade.write_table(batches, tmp_path / "table")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_shuffle_is_unrelated_to_data_from_the_same_seed(tmp_path):
+    table = glade.import_table({"x": np.random.default_rng(0).random(100_000)}, tmp_path / "t")
+    assert np.abs(table["x"].values.reshape(10, -1).mean(axis=1) - 0.5).max() < 0.02
