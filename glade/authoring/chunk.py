@@ -102,7 +102,7 @@ class Chunk:
         if np.shape(keep) != (len(self),):
             raise InputError(f"a filter of {len(self):,} rows cannot have the shape {np.shape(keep)}")
         kept = replace(self)
-        kept._filter = Filter(self.ranges, np.asarray(keep, bool))
+        kept._filter = Filter(self.ranges, np.array(keep, bool))  # a copy, as the caller may reuse its mask
         del kept.ranges
         return kept
 

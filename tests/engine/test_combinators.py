@@ -253,3 +253,11 @@ def test_an_early_answer_says_that_groups_may_be_missing():
     data = {"k": np.arange(600_000) % 1000 / 7, "price": np.ones(600_000)}
     first = next(glade.stream(GroupBy("k", Spend()), data))
     assert not first.exact and first.rows_read < 600_000 and "may be missing" in first.notes[0]
+
+
+def test_a_filtered_chunk_keeps_its_rows_when_the_mask_is_reused():
+    chunk = glade.Chunk(glade.as_table({"x": np.arange(6)}), np.array([[0, 6]]))
+    keep = chunk.x > 3
+    high = chunk.where(keep)
+    keep[:] = keep[::-1].copy()
+    assert (high.x.tolist(), chunk.where(keep).x.tolist()) == ([4, 5], [0, 1])
