@@ -87,7 +87,7 @@ class Engine:
     ) -> Iterator[Result]:
         require_gla(gla)
         _check(options)
-        table = self.table(data, columns_named_by(gla), reads_every_row(options))
+        table = self.table(data, columns_named_by(gla), reads_every_row(options) and not streaming)
         workers = self._cluster.workers if self._cluster else self.workers
         run = Run(table, workers, streaming=streaming, **options)
         if checkpoint is not None:

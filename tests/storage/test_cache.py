@@ -150,3 +150,5 @@ def test_a_run_that_may_stop_early_gets_shuffled_rows(tmp_path, monkeypatch):
     assert glade.run(glas.Mean("x"), source).value == 149_999.5
     early = glade.run(glas.Mean("x"), source, error=0.03)
     assert early.rows_read < 50_000 and early.low < 149_999.5 < early.high
+    streamed = next(one for one in glade.stream(glas.Mean("x"), source) if one.low is not None)
+    assert streamed.rows_read < 2_000  # blocks of the sorted file would give no bounds so soon
