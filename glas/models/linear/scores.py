@@ -32,7 +32,7 @@ def _dense_scores(matrix: np.ndarray, ranges: np.ndarray, coef: np.ndarray, out:
             done += 1
 
 
-@glade.jit(_nrt=False)
+@glade.jit(fastmath=True, _nrt=False)
 def _sparse_scores(
     offsets: np.ndarray,
     indices: np.ndarray,
@@ -46,7 +46,7 @@ def _sparse_scores(
         for row in range(ranges[r, 0], ranges[r, 1]):
             for k in range(len(coef)):
                 total = 0.0
-                for at in range(offsets[row], offsets[row + 1]):
-                    total += values[at] * coef[k, indices[at]]
+                for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                    total += values[at] * coef[k, np.uint32(indices[at])]
                 out[done, k] = total
             done += 1

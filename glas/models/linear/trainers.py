@@ -6,7 +6,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Integral, Real
 from pathlib import Path
@@ -15,11 +15,14 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 
 import glade
+from glas.descent.descent import CORNER_TOLERANCE
+from glas.descent.fit import Fit, Report
 from glas.descent.trainer import Trainer
 from glas.features import Features, Target, default_features
 from glas.models.penalty import Penalty
 from glas.selection.folds import MOST_FOLDS
 
+from . import dual
 from .losses import HINGE, LOGISTIC, SQUARED, Loss
 from .model import LinearModel
 from .problem import Problem, Solution
@@ -229,6 +232,26 @@ class SVM(LinearClassifier):
     """A linear support vector machine, with the hinge loss. Several classes are each set against the rest."""
 
     loss = HINGE
+
+    def minimise(
+        self,
+        objective: Any,
+        run: Any,
+        start: np.ndarray | None = None,
+        report: Report = lambda fit, **record: None,
+        resumable: bool = False,
+    ) -> Generator[Any, Any, Fit]:
+        """Only the run's own fit is `resumable`, and only that one sees all rows, as the dual method must."""
+        is_free = self.method == "auto" and resumable and run.restored is None and run.error is None
+        if is_free and dual.suits(objective, run):
+            tolerance = self.tolerance or CORNER_TOLERANCE
+            fit = yield from dual.ascend(objective, tolerance, self.max_iterations, run, report)
+            if fit.converged:
+                return fit
+            further = yield from super().minimise(objective, run, fit.weights, report, resumable)
+            best = min(further, fit, key=lambda one: one.objective)
+            return replace(further, weights=best.weights, objective=best.objective)
+        return (yield from super().minimise(objective, run, start, report, resumable))
 
 
 @dataclass
