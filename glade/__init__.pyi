@@ -22,6 +22,7 @@ from .authoring.state import rows_skipped as rows_skipped
 from .authoring.state import rows_used as rows_used
 from .authoring.state import scaled as scaled
 from .authoring.values import read_only as read_only
+from .authoring.views import borrowed as borrowed
 from .authoring.views import prefetch as prefetch
 from .cache import CacheEntry as CacheEntry
 from .cache import clear_cache as clear_cache

@@ -31,6 +31,10 @@ log = logging.getLogger("glade")
 # All of LLVM's fast-math flags but those that delete tests for NaN and infinity.
 _SAFE_FAST_MATH = frozenset({"nsz", "arcp", "contract", "afn", "reassoc"})
 _VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+# These extend numba's own types, so a kernel can reach their code without naming it.
+_EXTENSIONS = fingerprint(
+    *(Path(__file__).with_name(name).read_bytes() for name in ("bundles.py", "dates.py"))
+)
 _trim_once = functools.cache(trim_cache)
 _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
 
@@ -72,7 +76,8 @@ class Compiled(CPUDispatcher):
 
     def _key(self, arguments: tuple[Any, ...]) -> str:
         settings = [repr(getattr(numba.config, name)) for name in _SETTINGS]
-        return fingerprint(self, arguments, _VERSIONS, settings, self.targetctx.codegen().magic_tuple())
+        processor = self.targetctx.codegen().magic_tuple()
+        return fingerprint(self, arguments, _VERSIONS, _EXTENSIONS, settings, processor)
 
     def _load_or_compile(self, signature: Any, key: str) -> Any:
         # Symbols are named after the function, and two of one name would be confused when loaded.

@@ -95,7 +95,10 @@ def state_view(typing: Any, record: Any, arrays: Any) -> Any:
 
 @intrinsic
 def borrowed(typing: Any, value: Any) -> Any:
-    """An array or string that the caller keeps alive, so that using it counts no references."""
+    """An array or string that the caller keeps alive, so that using it counts no references.
+
+    Threads that count references to one array fight over a cache line at every slice and call.
+    """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if not isinstance(value, types.Array | types.UnicodeType):

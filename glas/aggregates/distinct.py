@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numba.extending import intrinsic
 
 import glade
-from glas.simd import borrow, prefetch
+from glas.simd import prefetch
 
 from .bounds import known_critical
 from .columns import TIMES, BulkAggregate, require, require_count
@@ -191,7 +191,7 @@ def _grouped_kernel(key: Any) -> Any:
     def add_to_groups(
         memory: np.ndarray, held: Any, seen: Any, skipped: Any, values: Any, missing: Any, groups: np.ndarray
     ) -> None:
-        memory, last = borrow(memory), np.uint64(memory.shape[1] - 1)
+        memory, last = glade.borrowed(memory), np.uint64(memory.shape[1] - 1)
         for row in range(np.uint64(len(groups))):
             coming, group = min(row + _AHEAD, np.uint64(len(groups) - 1)), np.uint32(groups[row])
             prefetch(memory, (groups[coming], scrambled(key(values[coming])) & last))
@@ -219,7 +219,7 @@ def _merge_rows(
     memory: np.ndarray, held: np.ndarray, other_memory: np.ndarray, other_held: np.ndarray
 ) -> None:
     for row in range(len(memory)):
-        mine, theirs = borrow(memory)[row], borrow(other_memory)[row]
+        mine, theirs = glade.borrowed(memory)[row], glade.borrowed(other_memory)[row]
         if other_held[row, 0] == _OVERFLOWED:
             if held[row, 0] != _OVERFLOWED:
                 held[row, 0] = _overflow(mine)

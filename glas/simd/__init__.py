@@ -10,13 +10,12 @@ from glade import prefetch
 
 from .arithmetic import exp, fma, log, log1p, log1p_unit, maximum, minimum, select, sqrt
 from .lanes import convert, greatest, lane, splat, sum_each, total, transposed
-from .memory import borrow, load, load_first, store, store_first
+from .memory import load, load_first, store, store_first
 from .vector import LANES, REGISTER_BYTES
 
 __all__ = [
     "LANES",
     "REGISTER_BYTES",
-    "borrow",
     "convert",
     "exp",
     "fma",

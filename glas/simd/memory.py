@@ -89,19 +89,3 @@ def store_first(typing: Any, array: Any, index: Any, count: Any, vector: Any) ->
         call(builder, name, ir.VoidType(), value, address, INT32(1), mask)
 
     return (types.void(array, index, count, vector), generate) if array.mutable else None
-
-
-@intrinsic
-def borrow(typing: Any, array: Any) -> Any:
-    """`borrow(array)`: a view that is not reference-counted, valid while the caller holds `array`.
-
-    Threads that count references to one array fight over a cache line at every slice and call.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, arguments[0])
-        view.meminfo = cgutils.get_null_value(view.meminfo.type)
-        view.parent = cgutils.get_null_value(view.parent.type)
-        return view._getvalue()
-
-    return array(array), generate

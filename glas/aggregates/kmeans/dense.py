@@ -12,7 +12,7 @@ import numpy as np
 
 import glade
 from glas import simd
-from glas.simd import borrow, fma, load, load_first, maximum, minimum, select, splat, store
+from glas.simd import fma, load, load_first, maximum, minimum, select, splat, store
 
 _CENTERS_AT_ONCE = 4
 _SQUARE = 8  # the rows and features that are transposed together
@@ -136,7 +136,7 @@ def kernel(dtype: np.dtype) -> Any:
         sizes: np.ndarray,
         sums: np.ndarray,
     ) -> float:
-        matrix, centers, norms = borrow(matrix), borrow(centers), borrow(norms)
+        matrix, centers, norms = glade.borrowed(matrix), glade.borrowed(centers), glade.borrowed(norms)
         offsets, counts = np.zeros(centers.shape, real), np.zeros(len(centers), np.int64)
         rows = np.empty(_ROWS_BETWEEN_FLUSHES + _MOST_LANES, np.uint64)
         tile, found = np.empty((len(origin), lanes), real), np.empty(len(rows), real)
@@ -145,7 +145,7 @@ def kernel(dtype: np.dtype) -> Any:
             count, block, row = _list_rows(ranges, block, row, rows)
             for first in range(0, count, lanes):
                 for lane in range(0, lanes, _SQUARE):
-                    eight, last = borrow(rows)[first + lane :], len(origin) - _SQUARE
+                    eight, last = glade.borrowed(rows)[first + lane :], len(origin) - _SQUARE
                     for j in range(0, last, _SQUARE):
                         _transpose(matrix, eight, j, _SQUARE, origin, tile, lane)
                     _transpose(matrix, eight, last, matrix.shape[1] - last, origin, tile, lane)

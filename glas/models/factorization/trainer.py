@@ -77,7 +77,7 @@ class Factorization(Trainer):
     ) -> Generator[glade.Pass, Any, tuple[RatingObjective, Fit]]:
         """The objective with the winning penalty, and the winner, which only `method = "auto"` finishes."""
         holdout = Holdout(first.reader, run.seed)
-        if fits_in_memory(first.census, run.memory):
+        if self.parallel == "merge" and fits_in_memory(first.census, run.memory):
             course: Course = yield from Grid.of(holdout, run.workers)
         else:
             course = yield from Scans.of(holdout, self.parallel, run.workers)

@@ -116,7 +116,7 @@ def trainer(loss: Loss) -> Any:
         rows_before: int,
         lock: Any,
     ) -> None:
-        rows, lanes, lock = simd.borrow(rows), simd.borrow(lanes), simd.borrow(lock)
+        rows, lanes, lock = glade.borrowed(rows), glade.borrowed(lanes), glade.borrowed(lock)
         (moving, steps, batch_sizes), (smoothing, least_bend) = paces, shape
         count, length = rows.shape
         ring = 0  # the mask of a ring of slopes that can hold the longest batch
