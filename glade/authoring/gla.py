@@ -47,7 +47,7 @@ class GLA:
 
     def named_columns(self) -> list[str] | None:
         """Every column that a run uses, where that is known without a table. Files then convert sooner."""
-        sees_table = any(map(self.overrides, ("prepare", "iterate", "feed", "accumulate_groups")))
+        sees_table = any(map(self.overrides, ("prepare", "reads", "iterate", "feed", "accumulate_groups")))
         of_kernel = None if sees_table else getattr(getattr(self, "accumulate", None), "named_columns", None)
         return of_kernel() if of_kernel else None
 

@@ -248,3 +248,16 @@ def test_a_kernels_name_does_not_depend_on_what_was_compiled_before():
     before = fingerprint(kind)
     str(kind)  # as compiling does
     assert fingerprint(kind) == before != fingerprint(ir.VectorType(ir.IntType(32), 4))
+
+
+def test_a_gla_that_lists_its_own_columns_is_given_all_of_a_file():
+    class Total(glade.GLA):
+        @glade.row_kernel
+        def accumulate(state, row):
+            state.total += row.price
+
+    class Checked(Total):
+        def reads(self, table):
+            return ["price", "quantity"]
+
+    assert (Total().named_columns(), Checked().named_columns()) == (["price"], None)
