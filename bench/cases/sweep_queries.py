@@ -73,7 +73,8 @@ def _compare_query(bench: Bench, source: Path, rows: int, name: str) -> None:
     import pyarrow.parquet
 
     (gla, query, allowed), target = QUERIES[name], bench.folder / "answer.parquet"
-    expected = np.sort(duckdb.read_parquet(str(source)).query("t", query).fetchnumpy()["value"])
+    reference: Any = duckdb.read_parquet(str(source)).query("t", query)
+    expected = np.sort(reference.fetchnumpy()["value"])
     config = write_config(bench.folder / "job.toml", data={"path": source}, gla=gla, output={"table": target})
     ours = partial(glade_command, "run", config)
     peers = {

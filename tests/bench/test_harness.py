@@ -11,6 +11,11 @@ from bench.__main__ import main
 from bench.evaluator import LinearProblem
 
 
+@pytest.fixture(autouse=True)
+def no_collections(monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: None)  # each takes long in a process that has run many tests
+
+
 @pytest.fixture
 def bench(tmp_path):
     return Bench(quick=False, folder=tmp_path, emit=lambda finding: None)

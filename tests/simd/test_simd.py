@@ -33,7 +33,7 @@ def test_functions_match_numpy(dtype):
 
 @glade.jit
 def across_lanes(x, out):
-    x = simd.borrow(x)
+    x = glade.borrowed(x)
     simd.prefetch(x, 1 << 40)
     a, b = simd.load(x, 0, 8), simd.load_first(x, 8, 3, 8)
     a += simd.splat(np.float32(1), 8)
