@@ -128,6 +128,10 @@ def _are_columns(parts: list[Answer]) -> bool:
 def _column(items: list[Any]) -> "pa.Array":
     import pyarrow as pa
 
+    from glade.storage.arrow import to_arrow
+
+    if set(map(type, items)) in ({float}, {int}) and (numbers := np.array(items)).dtype == type(items[0]):
+        return to_arrow(numbers)
     try:
         return pa.array(items)
     except (pa.ArrowException, OverflowError):

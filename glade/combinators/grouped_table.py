@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from glade.errors import InputError
+from glade.storage.arrow import to_arrow
 from glade.storage.columns import ScalarColumn
 
 
@@ -24,7 +25,7 @@ def grouped_table(
             column = pa.concat_tables(tables, promote_options="permissive")[name].combine_chunks()
         except (pa.ArrowException, OverflowError) as error:
             raise InputError(f"a grouped GLA's values must fit in a table column: {error}") from None
-        columns[name] = column if order is None else column.take(order)
+        columns[name] = column if order is None else column.take(to_arrow(order))
     return pa.table(columns)
 
 
@@ -43,6 +44,8 @@ def _column(value: Any, groups: int) -> pa.Array:
     if value.ndim > 1:
         items = _column(value.reshape(groups * value.shape[1], *value.shape[2:]), groups * value.shape[1])
         return pa.FixedSizeListArray.from_arrays(items, value.shape[1])
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return to_arrow(value, gaps if (gaps := np.isnan(value)).any() else None)
     if value.dtype != object:
         return pa.array(value, from_pandas=True)
     return pa.array(list(map(_in_arrow_terms, value.tolist())), from_pandas=True)
