@@ -268,3 +268,12 @@ def test_a_model_refuses_numbers_that_one_cell_made_text(place, load, small_bloc
         glade.run(glas.Logistic(), load(text))
     assert load(text, types={"x": "text"})["x"].doubt is None
     assert load(text, missing=["about 3"])["x"].type == "float"
+
+
+@pytest.mark.parametrize("delimiter", "\t|;")
+@pytest.mark.parametrize("text", ["good\n\nbad", "so, so\nyes, no\n\nup and down"])
+def test_line_breaks_in_quotes_do_not_hide_the_delimiter(tmp_path, delimiter, text):
+    rows = [["id", "text", "score"], *([str(n), f'"{text}"', "0.5"] for n in range(300))]
+    (tmp_path / "reviews.csv").write_text("\n".join(map(delimiter.join, rows)))
+    table = glade.as_table(tmp_path / "reviews.csv")
+    assert list(table.columns) == rows[0] and table["text"].to_arrow().to_pylist() == [text] * 300

@@ -71,7 +71,7 @@ def find_dialect(file: Path, options: ReadOptions) -> Dialect:
     lines, skipped = _first_lines(file, options), options.skip_rows or 0
     proposals = _propose(lines[skipped:], options.delimiter)
     samples = {proposal: _split(lines, skipped, *proposal) for proposal in proposals}
-    marks, rows = max(samples.items(), key=lambda item: _regularity(item[1], item[0][0]))
+    marks, rows = max(samples.items(), key=lambda item: _regularity(item[1], item[0][0], lines))
     if not rows:
         raise InputError(f"{file} holds no rows that can be read as CSV")
 
@@ -128,6 +128,9 @@ def _propose(lines: list[str], delimiter: str | None) -> list[tuple[str, str, st
     delimiters, text = [delimiter] if delimiter else [",", ";"], "".join(lines)
     sniffed = _sniff(lines) if any(mark in text for mark in "\t|\\") else []  # else it has nothing to add
     delimiters += [found for found, _ in sniffed if delimiter is None and len(found) == 1]
+    if delimiter is None and not any(mark in "".join(lines[:1]) for mark in ",;"):
+        # Quoted line breaks can defeat the sniffer.
+        delimiters += [mark for mark in "\t|" if mark in "".join(lines[:1])]
     backslashes = any(escape == "\\" for _, escape in sniffed)
     return [
         (delimiter, quote, escape)
@@ -186,10 +189,13 @@ def _usual_width(rows: list[_Row]) -> tuple[int, int]:
     return max(Counter(len(row.cells) for row in rows).items(), key=lambda item: item[::-1], default=(1, 0))
 
 
-def _regularity(rows: list[_Row], delimiter: str) -> tuple[int, int, bool]:
-    width, count = _usual_width(rows)
+def _regularity(rows: list[_Row], delimiter: str, lines: list[str]) -> tuple[int, int, bool]:
+    width, _ = _usual_width(rows)
     if width == 1:
         return 0, len(rows[0].cells) if rows else 0, delimiter == ","
+    # Lines rather than rows, of which a wrong delimiter makes more where quoted text has line breaks.
+    regular = (line for row in rows if len(row.cells) == width for line in lines[row.first : row.after])
+    count = sum(bool(line.strip()) for line in regular)
     # Commas also occur inside numbers and sentences, so another delimiter that does as well is the real one.
     return count, len(rows), delimiter != ","
 
