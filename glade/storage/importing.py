@@ -217,6 +217,8 @@ def _adjusted_column(table: Table, name: str, types: dict[str, str], options: Re
         from .arrow import cast_column
 
         return cast_column(column, types[name])
+    if name in types and isinstance(column, ScalarColumn) and column.doubt:  # which the given type settles
+        return ScalarColumn(name, column.values, dictionary=column.dictionary)
     if options.float32 and isinstance(column, DenseColumn | SparseColumn) and column.values.itemsize > 4:
         try:
             with np.errstate(over="raise"):

@@ -259,6 +259,7 @@ def test_a_first_row_of_data_is_not_taken_for_units(load):
     assert load("a,b\nOslo,unknown\nRome,1\nBern,2\n").rows == 3
     assert load("a,b\n$1,$2\n1,1\n2,2\n").rows == 3
     assert load("a,b\nx,\n1,1\n2,2\n", types={"a": "text"}).rows == 3
+    assert load("a,b\nunknown,unknown\n1,1\n2,2\n", missing=["unknown"]).rows == 3
 
 
 @pytest.mark.parametrize("place", [0, 20, 399])
@@ -266,6 +267,7 @@ def test_a_model_refuses_numbers_that_one_cell_made_text(place, load, small_bloc
     text = "x,label\n" + "".join(f"{'about 3' if n == place else n / 8},{n % 2}\n" for n in range(400))
     with pytest.raises(glade.InputError, match=f"line {place + 2}, column 'x': 'about 3' is not a number"):
         glade.run(glas.Logistic(), load(text))
+    assert glade.as_table(load(text).path, types={"x": "text"})["x"].doubt is None
     assert load(text, types={"x": "text"})["x"].doubt is None
     assert load(text, missing=["about 3"])["x"].type == "float"
 

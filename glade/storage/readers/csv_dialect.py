@@ -92,10 +92,15 @@ def find_dialect(file: Path, options: ReadOptions) -> Dialect:
     if body and all(row.cells[len(given) :] == [""] for row in body):  # a delimiter ends every row
         given = [*given, ""]
     after = top.after if has_header else top.first
-    if has_header and _gives_units(body, [options.fixed_types().get(name) for name in given]):
+    if has_header and _gives_units(
+        body, [options.fixed_types().get(name) for name in given], options.missing or []
+    ):
         units, *body = body
         after = units.after
-        notes.append(f"{file}: skipped line {units.first + 1}, which seems to give the columns' units")
+        notes.append(
+            f"{file}: skipped line {units.first + 1}, which seems to give the columns' units; "
+            "if it is data, list its words in the option missing, or make their columns text in types"
+        )
     names = [unicodedata.normalize("NFC", name) or f"column{number}" for number, name in enumerate(given)]
     refuse_repeated_names(names, f"{file}, line {top.first + 1},")
     start = sum(len(line.encode()) for line in lines[:after])
@@ -216,11 +221,15 @@ def _stands_above_numbers(cell: str, column: int, body: list[_Row]) -> bool:
     return bool(below) and all(map(_NUMBER_OR_DATE.fullmatch, below))
 
 
-def _gives_units(body: list[_Row], types: list[str | None]) -> bool:
+def _gives_units(body: list[_Row], types: list[str | None], missing: list[str]) -> bool:
     """Whether the first row has words above numbers, and elsewhere only gaps or remarks in brackets."""
     if len(body) < 3 or not 1 < len(body[0].cells) == len(types):
         return False
-    words = {n: cell for n, cell in enumerate(body[0].cells) if cell not in MISSING_SPELLINGS}
+    words = {
+        n: cell
+        for n, cell in enumerate(body[0].cells)
+        if cell not in MISSING_SPELLINGS and cell not in missing
+    }
     units = {
         n for n, word in words.items() if types[n] != "text" and _stands_above_numbers(word, n, body[1:])
     }
