@@ -257,6 +257,9 @@ def test_many_distinct_texts_keep_apart(load, contents):
 
 def test_a_first_row_of_data_is_not_taken_for_units(load):
     assert load("a,b\nOslo,unknown\nRome,1\nBern,2\n").rows == 3
+    assert load("a,b\ntwo,four\n1,1\n2,2\n3,3\n").rows == 4
+    assert load("a,b\nkg,pieces\n1,1\n2,2\n3,3\n").rows == 3
+    assert list(load("name,,score\nann,x,absent\nbob,y,1\ncy,z,2\n").columns) == ["name", "column1", "score"]
     assert load("a,b\n$1,$2\n1,1\n2,2\n").rows == 3
     assert load("a,b\nx,\n1,1\n2,2\n", types={"a": "text"}).rows == 3
     assert load("a,b\nunknown,unknown\n1,1\n2,2\n", missing=["unknown"]).rows == 3

@@ -28,6 +28,11 @@ _SAMPLE_LINES = 200
 _JUDGED_ROWS = 32
 _SAMPLE_CHARACTERS = 1 << 18
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[-+\d.,/:eETZ ]*")
+# In brackets, with a symbol, an abbreviation, a currency code, or a span of time.
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[%°/^²³$€£¥₹µ].*|[kKMGcmnh]?(?:[gmslLtJNVWABK]|Hz|Pa|Wh|mol|cal|bar)|[A-Z]{3}"
+    r"|lbs?|oz|ft|in|mi|mph|ppm|rpm|bpm|mmHg|deg|pcs|(?:count|unit|year|yr|month|week|day|hour|h|min|sec)s?"
+)
 # No one of the sniffer's modes is right on titles, decimal commas and ragged rows alike.
 _SNIFFER_MODES = ("", ", ignore_errors = true", ", null_padding = true, strict_mode = false")
 
@@ -222,7 +227,7 @@ def _stands_above_numbers(cell: str, column: int, body: list[_Row]) -> bool:
 
 
 def _gives_units(body: list[_Row], types: list[str | None], missing: list[str]) -> bool:
-    """Whether the first row has words above numbers, and elsewhere only gaps or remarks in brackets."""
+    """Whether the first row has words above numbers, one a known unit, and otherwise gaps or remarks."""
     if len(body) < 3 or not 1 < len(body[0].cells) == len(types):
         return False
     words = {
@@ -235,14 +240,17 @@ def _gives_units(body: list[_Row], types: list[str | None], missing: list[str]) 
     }
     is_remark = {n for n, word in words.items() if word[0] + word[-1] in ("()", "[]")}
     is_value = any(re.search(r"^\W*\d|^[-+]?inf", word, re.IGNORECASE) for word in words.values())
-    return bool(units) and words.keys() <= units | is_remark and not is_value
+    is_known = any(_UNIT.fullmatch(words[n]) for n in units)
+    return is_known and words.keys() <= units | is_remark and not is_value
 
 
 def _groups_columns(rows: list[_Row]) -> bool:
     """Whether the first row only has headings over groups of columns, with the real header below it."""
     if len(rows) < 3 or not rows[0].cells[0] or all(rows[0].cells[:-1]) or not all(rows[1].cells):
         return False
-    return not (rows[0].has_numbers or rows[1].has_numbers) and _names_numbers(rows[1], rows[2:])
+    # One word above numbers may be a stray cell in the first row of data.
+    named = sum(_stands_above_numbers(cell, column, rows[2:]) for column, cell in enumerate(rows[1].cells))
+    return named > 1 and not (rows[0].has_numbers or rows[1].has_numbers)
 
 
 def _count_titles(rows: list[_Row], header: bool | None) -> int:
