@@ -15,6 +15,7 @@ import glade
 import glas
 from bench import Bench, case
 from bench.cases.aggregates import Loaded
+from bench.cases.online import Ratio
 from bench.evaluator import relative_error
 
 _IN_MEMORY = "glade, from a frame"
@@ -29,19 +30,9 @@ class Job:
     exact_sql: str = ""  # where `sql` is approximate
 
 
-class WeightedMean(glade.GLA):
-    """What a user might write."""
-
-    def init(self) -> dict[str, Any]:
-        return {"total": glade.Additive(), "weight": glade.Additive()}
-
-    @glade.row_kernel
-    def accumulate(state: Any, row: Any) -> None:
-        state.total += row.x * row.y
-        state.weight += row.y
-
-    def terminate(self, state: glade.State) -> Any:
-        return state.total / state.weight
+class WeightedMean(Ratio):
+    def inputs(self) -> dict[str, str]:
+        return {"units": "y"}
 
 
 def aggregate_jobs(pl: Any) -> dict[str, Job]:

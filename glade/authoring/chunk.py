@@ -33,7 +33,7 @@ class Chunk:
     _filter: "Filter | None" = field(default=None, init=False)
 
     def __len__(self) -> int:
-        return self._filter.rows if self._filter else int((self.ranges[:, 1] - self.ranges[:, 0]).sum())
+        return self._filter.rows if self._filter else rows_in(self.ranges)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -56,12 +56,12 @@ def grids(answer: Answer, most_rows: int) -> Iterator[tuple[str, Grid]]:
     """The answer as captioned grids of text. A single value has an empty caption, and is its own row."""
     value = answer.value
     if isinstance(value, glade.Model):
-        summary = {key: item for key, item in value.summary().items() if not is_records(item)}
-        rows = [[key, show(item)] for key, item in summary.items() if item is not None]
+        summary = value.summary()
+        rows = [[key, show(item)] for key, item in summary.items() if not (item is None or is_records(item))]
         if answer.has_bounds:
             rows.append(["objective's bounds", f"{show(answer.low)} to {show(answer.high)}"])
         yield answer.title, rows
-        for name, records in value.summary().items():
+        for name, records in summary.items():
             if is_records(records):
                 single = [{k: v for k, v in record.items() if not isinstance(v, list)} for record in records]
                 yield from grids(Answer(name, single), most_rows)
